@@ -1,0 +1,27 @@
+"""ddpm-export."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ddpm_inference.console import progress_bar
+
+
+def command(
+    source: Annotated[
+        str, Argument(help="A run folder, a checkpoint, a diffusers folder or a Hub id.")
+    ],
+    out: Annotated[Path, Option("-o", "--out", help="The file to write.")] = Path("model.onnx"),
+    fit: Annotated[
+        bool | None, Option(help="Fit few-step samplers. Default: if it takes a few minutes.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the file if it exists.")
+    ] = False,
+) -> None:
+    """Export a model to one ONNX file, checked against PyTorch."""
+    from ddpm_export.export import export  # PyTorch is slow to import, and --help needs none
+
+    with progress_bar() as report:
+        export(source, out, fit=fit, overwrite=overwrite, report=report)

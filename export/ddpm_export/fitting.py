@@ -1,0 +1,131 @@
+"""Which sampler tables a model gets: the search for their levels, and the check on fresh noises."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddpm_core import samplers
+from ddpm_core.denoisers import Network
+from ddpm_core.fitted import Fitted
+from ddpm_core.job import Job
+from ddpm_core.loop import Table
+from ddpm_core.progress import Report
+from ddpm_core.schedule import Array
+from ddpm_core.settings import Settings
+from ddpm_core.spec import Spec
+from ddpm_export.regression import FINE_STEPS, Trajectories, fit_table
+
+STEP_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20)
+PATIENCE = 330.0
+"""The seconds that fitting may take unasked."""
+_SEED = 2**40
+"""Far from the seeds that people pick, so that their pictures are fresh to the tables."""
+_MOVES = np.log([1.4, 1.25, 1.5, 1.3, 1.6])
+"""The search's stride in the first level, last level, centre, crowding and understatement."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    noises: int
+    """To fit to. Half as many again are for the check."""
+    trials: int
+    """Further sets of levels that are tried for each table."""
+
+    @property
+    def calls(self) -> int:
+        """Of the denoiser on one picture, with clipping on and off."""
+        solving = 3 * FINE_STEPS + (4 + self.trials) * sum(STEP_COUNTS)
+        return solving * self.noises
+
+
+def plan(network: Network, spec: Spec, rows: int) -> tuple[Effort, float]:
+    """The most effort that fits our patience, or else the least, and its time in seconds."""
+    job = Job(spec, (), Settings(seed=_SEED), rows)
+    denoiser, x, times = job.denoiser(network, range(rows)), job.start(range(rows)), []
+    for _ in range(3):
+        began = time.perf_counter()
+        denoiser(x, 1)
+        times.append((time.perf_counter() - began) / rows)
+    efforts = [Effort(48, 6)] * (min(times) < 3e-3) + [
+        Effort(24, trials) for trials in (6, 4, 3, 2, 1, 0)
+    ]
+    effort = next((each for each in efforts if each.calls * min(times) <= PATIENCE), efforts[-1])
+    return effort, effort.calls * min(times)
+
+
+def _fit_with(fine: Trajectories, steps: int, offsets: Array) -> tuple[Table, float]:
+    """The starting point was found on google/ddpm-cifar10-32; `offsets` move it, in log space.
+
+    A short table starts below T: x_t is still nearly x_T there, and a call at T tells little.
+    """
+    start = [11 * steps**0.8, min(22 / steps**2.6, 3), 3, 0.55, min(2 / steps**2.5, 0.2)]
+    top, bottom, centre, crowding, understated = start * np.exp(offsets)
+    highest, lowest = fine.schedule.level(fine.t[[0, -2]])
+    top = min(top, highest)
+    levels = samplers.spaced_levels(top, np.clip(bottom, lowest, top), steps, centre, crowding)
+    return fit_table(fine, levels, 1 - min(understated, 0.5))
+
+
+def _search(fine: Trajectories, counts: list[int], trials: int) -> Iterator[tuple[Table, Array]]:
+    """Each table and its offsets, by a coordinate search that goes on from one table to the next."""
+    offsets, moves, order = (
+        np.zeros(len(_MOVES)),
+        np.diag(_MOVES),
+        itertools.cycle(range(len(_MOVES))),
+    )
+    for steps in counts:
+        offsets = offsets / 2
+        table, best = _fit_with(fine, steps, offsets)
+        for axis in itertools.islice(order, trials):
+            tried, closeness = _fit_with(fine, steps, offsets + moves[axis])
+            if closeness > best:
+                table, best, offsets = tried, closeness, offsets + moves[axis]
+            else:
+                moves[axis] *= -1
+        yield table, offsets
+
+
+def _counted(network: Network, tell: Callable[[int], None]) -> Network:
+    def counting(x: Array, t: Array, labels: Array | None) -> Array:
+        tell(len(x))
+        return network(x, t, labels)
+
+    return counting
+
+
+def fit_samplers(network: Network, spec: Spec, effort: Effort, report: Report) -> list[Fitted]:
+    """Tables for the default guidance, with and without clipping, that beat the general solver."""
+    done, kept, found = 0, [], {}
+    counts = [steps for steps in STEP_COUNTS if 2 * steps <= spec.schedule.timesteps]
+
+    def tell(rows: int) -> None:
+        nonlocal done
+        done += rows // job.calls
+        report(min(done / effort.calls, 1), "fitting samplers")
+
+    for clip in (spec.clip, not spec.clip):
+        job = Job(spec, (), Settings(seed=_SEED, clip=clip), effort.noises * 3 // 2)
+        fine, fresh = (
+            Trajectories.solve(
+                spec.schedule, job.denoiser(_counted(network, tell), rows), job.start(rows)
+            )
+            for rows in (range(effort.noises), range(effort.noises, job.count))
+        )
+        if found:
+            tables = [_fit_with(fine, steps, offsets)[0] for steps, offsets in found.items()]
+        else:
+            searched = list(_search(fine, counts, effort.trials))
+            tables, found = (
+                [table for table, _ in searched],
+                {len(table): offsets for table, offsets in searched},
+            )
+        for table in tables:
+            general = samplers.multistep(
+                spec.schedule, samplers.solver_timesteps(spec.schedule, len(table))
+            )
+            if (closeness := fresh.closeness(table)) > fresh.closeness(general):
+                kept.append(Fitted(table, spec.guidance, clip, round(closeness, 2)))
+    return kept

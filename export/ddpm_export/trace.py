@@ -1,0 +1,77 @@
+"""The PyTorch network as a list of layers."""
+
+import operator
+from typing import Any
+
+import torch
+from torch import fx, nn
+from torch.nn import functional
+
+from ddpm_inference.graph.layers import Layer
+from ddpm_training import layers as own
+from ddpm_training.unet import UNet
+
+_FUNCTIONS = {operator.add: "add", functional.silu: "silu", torch.cat: "concat"}
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        return type(module).__module__ == own.__name__ or super().is_leaf_module(module, name)
+
+
+def _describe(module: nn.Module) -> tuple[str, dict[str, Any]] | None:
+    """A module's operation and settings; None if it does nothing outside training."""
+    match module:
+        case nn.Identity() | nn.Dropout() | own.Patchify(patch=1) | own.Unpatchify(patch=1):
+            return None
+        case own.Downsample(centred=False):
+            return "conv", {"stride": 2, "pads": [0, 0, 2, 2]}
+        case nn.Conv2d():
+            return "conv", {"stride": module.stride[0], "pads": [module.padding[0]] * 4}
+        case nn.GroupNorm():
+            return "norm", {"groups": module.num_groups, "eps": module.eps}
+        case own.Sinusoid():
+            return "sinusoid", {"cosine_first": module.cosine_first}
+        case own.Attend():
+            return "attend", {"heads": module.heads}
+        case own.Patchify() | own.Unpatchify():
+            return type(module).__name__.lower(), {"patch": module.patch}
+        case nn.Embedding():
+            return "lookup", {}
+    return type(module).__name__.lower(), {}
+
+
+def trace(unet: UNet) -> list[Layer]:
+    graph = _Tracer().trace(unet)
+    # A batch of no pictures gives every shape and costs no arithmetic.
+    shapes = fx.Interpreter(unet, garbage_collect_values=False, graph=graph)
+    with torch.no_grad():
+        shapes.run(
+            torch.zeros(0, *unet.spec.shape), torch.zeros(0), torch.zeros(0, dtype=torch.long)
+        )
+
+    names, layers = {}, []
+    for node in graph.nodes:
+        names[node] = node.name
+        inputs = [names[each] for each in node.all_input_nodes]
+        weights: dict[str, torch.Tensor] = {}
+        if node.op == "call_function":
+            op, settings = _FUNCTIONS[node.target], {}
+        elif node.op == "call_module":
+            module = unet.get_submodule(node.target)
+            if isinstance(module, own.Enlarge | own.Unpatchify):
+                inputs.pop()  # gave only a size
+            if (described := _describe(module)) is None:
+                names[node] = inputs[0]
+                continue
+            op, settings = described
+            weights = module.state_dict()
+            if isinstance(module, own.Sinusoid):
+                weights = {"frequencies": module.frequencies()}
+        else:
+            continue
+        arrays = {role: value.contiguous().numpy() for role, value in weights.items()}
+        layers.append(
+            Layer(op, node.name, tuple(inputs), tuple(shapes.env[node].shape[1:]), settings, arrays)
+        )
+    return layers

@@ -1,0 +1,99 @@
+"""Animations: choosing the frames of a denoising run, and writing any frames to a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ddpm_core.errors import require
+from ddpm_core.files import whole_file
+from ddpm_core.loop import Step
+from ddpm_core.pixels import grid, to_bytes, to_image
+from ddpm_core.schedule import Array, Schedule
+
+MAX_FRAMES = 60
+MAX_PICTURES = 16
+"""An animation shows the first pictures of a run."""
+_FORMATS: dict[str, dict[str, Any]] = {
+    ".gif": {"format": "GIF"},
+    ".webp": {"format": "WEBP", "lossless": True, "method": 0},
+    ".png": {"format": "PNG"},
+    ".apng": {"format": "PNG"},
+}
+_MILLISECONDS, _LAST_MILLISECONDS, _SMALLEST_WIDTH = 4000, 1500, 384
+
+
+def check_animation_name(path: Path) -> None:
+    require(path.suffix.lower() in _FORMATS, f"{path} must end in one of {', '.join(_FORMATS)}")
+
+
+def write_animation(
+    path: Path, images: Sequence[Image.Image], shares: Sequence[float] | None = None
+) -> None:
+    """Loop over `images`, enlarged if small. Each but the last is shown for its share of the time."""
+    check_animation_name(path)
+    weights = np.ones(len(images) - 1) if shares is None else np.add(shares, 1e-9)
+    # Browsers slow down a GIF whose frames are much shorter than this.
+    durations = np.clip(_MILLISECONDS * weights / (weights.sum() or 1), 30, 800).round(-1)
+    zoom = -(-_SMALLEST_WIDTH // images[0].width)
+    frames = []
+    for image in images:
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+        frames.append(
+            image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+        )
+    with whole_file(path) as partial:
+        frames[0].save(
+            partial,
+            save_all=True,
+            append_images=frames[1:],
+            duration=[*durations.astype(int).tolist(), _LAST_MILLISECONDS],
+            loop=0,
+            **_FORMATS[path.suffix.lower()],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    t: float
+    noisiness: float
+    x: Array
+    """x_t, as a sheet of bytes."""
+    x0: Array
+
+    def change(self, other: "Frame") -> float:
+        """What the eye sees change: the guess, and the amount of noise but not its grain."""
+        guess = np.abs(self.x0.astype(np.int16) - other.x0).mean() / 64
+        return float(guess) + abs(self.noisiness - other.noisiness)
+
+
+class Film:
+    """At most MAX_FRAMES frames of a run of any length, about equally different from each other."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.frames: list[Frame] = []
+        self._changes: list[float] = []
+
+    def add(self, step: Step) -> Frame:
+        sheets = (grid(to_bytes(each[:MAX_PICTURES])) for each in (step.x, step.x0))
+        frame = Frame(step.t, float(self.schedule.noise_scale(step.t)), *sheets)
+        self._changes += [frame.change(last) for last in self.frames[-1:]]
+        self.frames.append(frame)
+        if len(self.frames) > MAX_FRAMES:
+            i = int(np.argmin(np.add(self._changes[:-1], self._changes[1:])))
+            del self.frames[i + 1]
+            self._changes[i : i + 2] = [self.frames[i].change(self.frames[i + 1])]
+        return frame
+
+    def save(self, path: Path) -> None:
+        """Write x_t beside x̂_0."""
+        pairs = [
+            to_image(grid(np.stack([each.x, each.x0]), columns=2, gap=6)) for each in self.frames
+        ]
+        write_animation(path, pairs, self._changes)

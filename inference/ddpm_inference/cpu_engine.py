@@ -1,0 +1,69 @@
+"""Running on the CPU: a stream of small pieces on each core, or one stream on all of them."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ddpm_core.denoisers import Network
+from ddpm_core.schedule import Array
+from ddpm_inference.cores import usable_cores
+from ddpm_inference.engine import Candidate, first_sound
+from ddpm_inference.graph.cpu import Cpu
+from ddpm_inference.model_file import Model
+from ddpm_inference.runtime import Session
+
+_VALUES_IN_CACHE = 800_000
+"""A piece's largest map should hold about this many floats."""
+_MOST_IN_PIECE = 16
+
+
+class CpuEngine:
+    def __init__(self, model: Model) -> None:
+        self.model, self.cores = model, usable_cores()
+        largest = max(layer.values for layer in model.layers)
+        self._piece = int(np.clip(_VALUES_IN_CACHE // largest, 1, _MOST_IN_PIECE))
+        self.batch_size = self._piece * self.cores
+        self._streams = ThreadPoolExecutor(self.cores, "ddpm-stream")
+        self._graphs: dict[bool, tuple[str, Network]] = {}
+        self._deriving = threading.Lock()
+
+    def _graph(self, rows: int) -> tuple[str, Network]:
+        """Streams need no waiting between layers, so they win as soon as most cores get one."""
+        streams = rows > max(1, self.cores // 2)
+        with self._deriving:
+            if streams not in self._graphs:
+                # Fixed, so that a picture's rounding does not depend on what ran before it.
+                batch, threads = (min(self._piece, 8), 1) if streams else (1, self.cores)
+                model, wrap = self.model, self._in_pieces if streams else lambda session: session
+                candidates = (
+                    Candidate(
+                        "tuned graph",
+                        lambda: wrap(
+                            Session(Cpu(model.spec, model.layers, batch, threads), threads)
+                        ),
+                    ),
+                    Candidate(
+                        "portable graph", lambda: wrap(Session(model.portable_graph(), threads))
+                    ),
+                )
+                self._graphs[streams] = first_sound(model, candidates, rows)
+            return self._graphs[streams]
+
+    def _in_pieces(self, session: Network) -> Network:
+        def network(x: Array, t: Array, labels: Array | None) -> Array:
+            rounds = -(-len(x) // self.batch_size)
+            pieces = np.array_split(np.arange(len(x)), min(len(x), rounds * self.cores))
+            answers = self._streams.map(
+                lambda rows: session(x[rows], t[rows], None if labels is None else labels[rows]),
+                pieces,
+            )
+            return np.concatenate(list(answers))
+
+        return network
+
+    def network(self, rows: int) -> Network:
+        return self._graph(rows)[1]
+
+    def describe(self, rows: int) -> str:
+        return f"cpu ({self.cores} thread{'s' * (self.cores > 1)}, {self._graph(rows)[0]})"

@@ -1,0 +1,140 @@
+"""The model file: a portable ONNX graph whose metadata makes it self-describing (docs/format.md)."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+from onnx import AttributeProto, TensorProto, numpy_helper
+
+from ddpm_core import limits
+from ddpm_core.errors import DdpmError, blame, check_whole, require
+from ddpm_core.fitted import Fitted
+from ddpm_core.spec import Spec
+from ddpm_inference.graph.layers import Layer
+from ddpm_inference.graph.portable import Portable
+from ddpm_inference.hub import download, is_hub_id
+from ddpm_inference.probe import Probe
+
+FORMAT = 1
+BUNDLED = Path(__file__).parent / "bundled" / "fashion-mnist.onnx"
+HUB_FILE = "model.onnx"
+_KEY = "ddpm-onnx"
+_PLAIN_ATTRIBUTES = {getattr(AttributeProto, kind) for kind in ("INT", "INTS", "FLOAT", "STRING")}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    """The file's name or the Hub id; never a full path, since pictures record it."""
+    spec: Spec
+    layers: Sequence[Layer]
+    probe: Probe
+    fitted: Sequence[Fitted] = ()
+    path: Path | None = None
+
+    @cached_property
+    def identity(self) -> str:
+        """Tells models apart: other weights give other answers to the probe."""
+        marks = [self.probe.answers, [each.psnr for each in self.fitted]]
+        return hashlib.sha256(json.dumps(marks).encode()).hexdigest()[:16]
+
+    def portable_graph(self) -> bytes:
+        """The graph in the file or, before there is one, the graph to put there."""
+        if self.path:
+            return _parse(self.path).SerializeToString()
+        writer = Portable(self.spec, self.layers)
+        graph, _ = writer.node.finish(writer.write(), apart=False)
+        metadata = {
+            "format": FORMAT,
+            "spec": asdict(self.spec),
+            "layers": [vars(layer) | {"weights": list(layer.weights)} for layer in self.layers],
+            "tables": [each.to_dict() for each in self.fitted],
+            "probe": asdict(self.probe),
+        }
+        graph.metadata_props.add(key=_KEY, value=json.dumps(metadata, separators=(",", ":")))
+        return graph.SerializeToString()
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    """The file's graph, which is sure to name no other file and no operator outside the standard."""
+    require(path.stat().st_size < 2**31, "it is over ONNX's limit of 2 GiB")
+    content = path.read_bytes()
+    require(
+        not content.startswith(b"version https://git-lfs"),
+        "it is a Git LFS pointer; run git lfs pull",
+    )
+    try:
+        model = onnx.load_model_from_string(content)
+    except Exception as error:
+        raise DdpmError("it is cut short or is not an ONNX file") from error
+    graph = model.graph
+    require(graph.node, "it is empty or is not an ONNX file")
+    require(
+        any(entry.key == _KEY for entry in model.metadata_props),
+        "ddpm-export did not write it, or it is cut short",
+    )
+    require(
+        not (model.functions or graph.sparse_initializer)
+        and all(
+            each.data_location == TensorProto.DEFAULT and not each.external_data
+            for each in graph.initializer
+        )
+        and all(
+            not node.domain and {a.type for a in node.attribute} <= _PLAIN_ATTRIBUTES
+            for node in graph.node
+        ),
+        "it refers to other files, or holds operators that ddpm-export does not write",
+    )
+    return model
+
+
+def read_model(source: str | Path | None = None) -> Model:
+    """Read a file, a Hub id or, with no source, the bundled model."""
+    path = BUNDLED if source is None else Path(source)
+    name = path.name
+    if source is not None and is_hub_id(source):
+        name, path = str(source), download(str(source), [HUB_FILE]) / HUB_FILE
+        require(
+            path.exists(),
+            f"{source} has no {HUB_FILE}; ddpm-export turns a diffusers model into one",
+        )
+    require(not path.is_dir(), f"{source} is a folder; ddpm-export turns a run into a model file")
+    require(path.is_file(), f"{source or path} does not exist")
+    with blame(f"{source or path} is not a usable model"):
+        model = _parse(path)
+        with blame("its metadata is damaged"):
+            metadata = json.loads(
+                next(each.value for each in model.metadata_props if each.key == _KEY)
+            )
+            version = metadata["format"]
+        require(
+            version == FORMAT, f"it has format {version}; upgrade ddpm-onnx, which reads {FORMAT}"
+        )
+        with blame("its metadata is damaged"):
+            spec = Spec.from_dict(metadata["spec"])
+            check_whole("the number of layers", len(metadata["layers"]), 1, limits.LAYERS)
+            check_whole("the number of tables", len(metadata["tables"]), 0, limits.TABLES)
+            tensors = {each.name: each for each in model.graph.initializer}
+            layers = [
+                Layer(
+                    *(
+                        each["op"],
+                        each["name"],
+                        tuple(each["inputs"]),
+                        tuple(each["shape"]),
+                        each["settings"],
+                    ),
+                    {
+                        role: numpy_helper.to_array(tensors[f"{each['name']}.{role}"])
+                        for role in each["weights"]
+                    },
+                )
+                for each in metadata["layers"]
+            ]
+            require(layers[-1].shape == spec.shape, "the network does not fit the spec")
+            fitted = [Fitted.from_dict(each) for each in metadata["tables"]]
+            return Model(name, spec, layers, Probe(**metadata["probe"]), fitted, path)

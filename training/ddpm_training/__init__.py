@@ -1,0 +1,1 @@
+"""Training, importing and evaluating diffusion models in PyTorch."""

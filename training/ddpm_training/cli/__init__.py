@@ -1,0 +1,1 @@
+"""The commands that need PyTorch: each parses options and prints."""

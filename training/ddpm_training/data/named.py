@@ -1,0 +1,69 @@
+"""Datasets by name, through torchvision's and the Hugging Face Hub's own readers."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ddpm_core.errors import blame, require
+from ddpm_training.data.source import UNLABELLED, Source, hold_out
+
+TORCHVISION = {
+    "mnist": "MNIST",
+    "fashionmnist": "FashionMNIST",
+    "kmnist": "KMNIST",
+    "cifar10": "CIFAR10",
+    "cifar100": "CIFAR100",
+}
+
+
+def _joined(
+    name: str, splits: list[Any], column: Any, labels: list[Any], classes: list[str]
+) -> Source:
+    """A training split and perhaps a test split, whose rows hold a picture in `column`."""
+    label, first = np.concatenate(labels), len(splits[0])
+    return Source(
+        name,
+        lambda i: (splits[0][i] if i < first else splits[1][i - first])[column],
+        label,
+        tuple(classes),
+        np.arange(len(label)) >= first if len(splits) > 1 else hold_out(first),
+        hashlib.sha256(name.encode() + label.tobytes()).hexdigest(),
+    )
+
+
+def torchvision_source(name: str) -> Source:
+    import torch
+    from torchvision import datasets
+
+    reader, cache = (
+        getattr(datasets, TORCHVISION[name]),
+        Path(torch.hub.get_dir()).parent / "datasets",
+    )
+    with blame(f"torchvision could not fetch {name}"):
+        splits = [reader(cache, train=train, download=True) for train in (True, False)]
+    return _joined(name, splits, 0, [split.targets for split in splits], splits[0].classes)
+
+
+def hub_source(name: str) -> Source:
+    import datasets
+
+    with blame(f"{name} is not a folder and could not be fetched from the Hugging Face Hub"):
+        loaded = datasets.load_dataset(name)
+    train = loaded["train"] if "train" in loaded else next(iter(loaded.values()))
+    tests = [loaded[key] for key in ("validation", "test") if loaded.get(key, train) is not train]
+    splits = [train, *tests[:1]]
+
+    def columns(kind: type) -> list[str]:
+        return [key for key, feature in train.features.items() if isinstance(feature, kind)]
+
+    require(columns(datasets.Image), f"{name} has no column of pictures")
+    labels: list[Any] = [np.full(len(split), UNLABELLED) for split in splits]
+    classes = []
+    if named := columns(datasets.ClassLabel):
+        labels = [
+            [UNLABELLED if each is None else each for each in split[named[0]]] for split in splits
+        ]
+        classes = train.features[named[0]].names
+    return _joined(name, splits, columns(datasets.Image)[0], labels, classes)

@@ -1,0 +1,61 @@
+"""The device or devices that training runs on."""
+
+import ctypes
+import importlib.util
+import os
+import platform
+import shutil
+
+import torch
+from accelerate import Accelerator
+
+from ddpm_core.errors import check_choice, require
+from ddpm_inference.cores import usable_cores
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the kernel, which costs a fifth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for setting in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(setting, 1 << 30)
+
+
+def start(device: str = "auto", precision: str = "auto") -> Accelerator:
+    """Join the launcher's processes, if any. `auto` is bf16 wherever the hardware has it."""
+    check_choice("device", device, ("auto", "cpu", "cuda"))
+    check_choice("precision", precision, ("auto", "bf16", "fp32"))
+    cuda = device != "cpu" and torch.cuda.is_available()
+    require(cuda or device != "cuda", "PyTorch finds no CUDA device; use --device cpu")
+    if cuda:
+        torch.backends.cudnn.benchmark = True
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        _keep_freed_memory()
+        native = torch.cpu._is_avx512_bf16_supported()
+    half = precision == "bf16" or (precision == "auto" and native)
+    accelerator = Accelerator(cpu=not cuda, mixed_precision="bf16" if half else "no")
+    torch.set_num_threads(max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+    return accelerator
+
+
+def speed(accelerator: Accelerator) -> float:
+    """Roughly the FLOP/s that training reaches; nominal, so that a plan can be made again."""
+    if accelerator.device.type == "cuda":
+        return 2e13 * accelerator.num_processes
+    per_core = 2.5e11 if accelerator.mixed_precision == "bf16" else 1e11
+    return per_core * torch.get_num_threads() ** 0.8 * accelerator.num_processes
+
+
+def describe(accelerator: Accelerator) -> str:
+    name = f"the CPU ({torch.get_num_threads()} threads)"
+    if accelerator.device.type == "cuda":
+        name = torch.cuda.get_device_name(accelerator.device)
+    several = f" in {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
+    return f"{name}{several}, {'bf16' if accelerator.mixed_precision == 'bf16' else 'fp32'}"
+
+
+def compiling_pays(accelerator: Accelerator) -> bool:
+    """On the CPU, convolutions take the time and torch.compile gains nothing."""
+    tools = importlib.util.find_spec("triton") and shutil.which("cc")
+    return accelerator.device.type == "cuda" and bool(tools)

@@ -1,0 +1,28 @@
+"""What a SOURCE argument means."""
+
+from pathlib import Path
+
+from ddpm_core.errors import require
+from ddpm_inference.hub import is_hub_id
+from ddpm_training.checkpoint import read_average
+from ddpm_training.diffusers_import import download_diffusers, load_diffusers
+from ddpm_training.run_folder import MARKER, checkpoints
+from ddpm_training.unet import UNet
+
+
+def find_checkpoint(source: str | Path) -> Path | None:
+    """The checkpoint that `source` is, or its newest if it is a run folder."""
+    path = Path(source)
+    found = [path] if path.is_file() else checkpoints(path)
+    require(found or not (path / MARKER).exists(), f"{source} has no checkpoint yet")
+    return found[-1] if found else None
+
+
+def load_network(source: str | Path) -> UNet:
+    """The network of a run folder, a checkpoint, a diffusers folder or a Hub id."""
+    if checkpoint := find_checkpoint(source):
+        return read_average(checkpoint)
+    if is_hub_id(source):
+        return load_diffusers(download_diffusers(str(source)))
+    require(Path(source).is_dir(), f"{source} does not exist")
+    return load_diffusers(Path(source))

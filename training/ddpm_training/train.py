@@ -1,0 +1,108 @@
+"""From pictures to a run folder."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import torch
+
+from ddpm_core.errors import require
+from ddpm_core.progress import Report, log, silent
+from ddpm_core.spec import MODES
+from ddpm_training import planning
+from ddpm_training.checkpoint import Config
+from ddpm_training.data.dataset import Pictures, decode, typical_size
+from ddpm_training.data.find import find_source
+from ddpm_training.data.source import Source
+from ddpm_training.loading import load_network
+from ddpm_training.objectives import denoising
+from ddpm_training.options import DEFAULT_BUDGETS, Budget, Machine, Options
+from ddpm_training.sitting import Sitting, sitting
+from ddpm_training.unet import UNet, outline
+
+
+def train(
+    data: str | Path,
+    run: str | Path,
+    budget: Budget = Budget(),
+    options: Options = Options(),
+    machine: Machine = Machine(),
+    *,
+    report: Report = silent,
+    started: float | None = None,
+) -> Config:
+    """Train on `data` in the folder `run`, or resume what is there. Returns where the run stands."""
+    planning.choose_schedule(options)
+    source = find_source(data)
+    if options.preset == "paper" and machine.precision == "auto":
+        machine = replace(machine, precision="fp32")
+    with sitting(Path(run), budget, DEFAULT_BUDGETS[options.preset], machine, started) as this:
+        this.check_same(asdict(options), source.fingerprint)
+        if this.saved and this.finished():
+            return this.saved
+        base = load_network(options.start_from) if options.start_from and not this.saved else None
+        require(
+            not (base and base.spec.distilled),
+            "a distilled model cannot be fine-tuned; start from its teacher",
+        )
+        with this.accelerator.main_process_first():
+            pictures = _pictures(source, options, this, base, report)
+        config, fresh = (
+            (this.saved, None) if this.saved else _begin(source, pictures, options, this, base)
+        )
+        log.info(_found(source, pictures, config))
+        reached = this.learn(
+            config, fresh, pictures, denoising(config.spec, config.recipe.time_draw), report
+        )
+    if (stale := (reached.recipe.ema or 0) ** reached.step) > 0.1:
+        log.warning(
+            f"the average is still {stale:.0%} its starting weights; train further or lower --ema"
+        )
+    return reached
+
+
+def _pictures(
+    source: Source, options: Options, this: Sitting, base: UNet | None, report: Report
+) -> Pictures:
+    known = this.saved or base
+    size = options.size or (
+        known.spec.shape[1:] if known else planning.choose_size(typical_size(source), this.work)
+    )
+    channels = known.spec.channels if known and options.start_from else 3 + options.alpha
+    require(channels % 2 == 0 or not options.alpha, "the model in --from has no alpha channel")
+    return decode(
+        source, (channels, *size), this.run, may_be_grey=not options.start_from, report=report
+    )
+
+
+def _begin(
+    source: Source, pictures: Pictures, options: Options, this: Sitting, base: UNet | None
+) -> tuple[Config, UNet]:
+    spec = planning.choose_spec(pictures, options, base.spec if base else None)
+    shape = planning.choose_architecture(spec, options, this.work, base.shape if base else None)
+    recipe = planning.choose_recipe(pictures, options, this.accelerator.device.type == "cuda")
+    outline(spec, shape)
+    torch.manual_seed(recipe.seed)
+    network = UNet(spec, shape)
+    if base:
+        network.inherit(base)
+    else:
+        network.initialise(as_paper=options.preset == "paper")
+    return Config(
+        spec, shape, recipe, asdict(options), source.location, source.fingerprint
+    ), network
+
+
+def _found(source: Source, pictures: Pictures, config: Config) -> str:
+    spec, count = config.spec, len(pictures.labels)
+    names = ", ".join(spec.classes[:10]) + ", …" * (len(spec.classes) > 10)
+    notes = {
+        "held out": len(pictures.held_out),
+        "unreadable": len(source) - count,
+        "other files passed over": source.passed_over,
+    }
+    counted = "".join(f", {number:,} {what}" for what, number in notes.items() if number)
+    return (
+        f"found {count:,} pictures{counted}; {f'{len(spec.classes)} classes ({names})' if names else 'no classes'}; "
+        f"learning them at {spec.height}x{spec.width} {MODES[spec.channels].replace('L', 'grey')}, "
+        f"{'with' if config.recipe.flips else 'without'} flips"
+    )
