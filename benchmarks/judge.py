@@ -1,19 +1,15 @@
 """A small Fashion-MNIST classifier, independent of any diffusion model, that scores samples."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
+from benchmarks.harness import CACHE, FASHION
 from ddpm_core.pixels import to_values
 from ddpm_training.data.find import find_source
 from ddpm_training.evaluation.distances import frechet_distance, precision_and_recall
-
-FASHION = "/usr/share/datasets/fashion-mnist"
-"""Where Debian's dataset-fashion-mnist puts it."""
-CACHE = Path.home() / ".cache" / "ddpm-onnx-benchmarks"
 
 
 @cache

@@ -1,0 +1,1 @@
+"""The Gradio demo, and publishing it on Hugging Face."""

@@ -16,6 +16,7 @@ def command(
     fit: Annotated[
         bool | None, Option(help="Fit few-step samplers. Default: if it takes a few minutes.")
     ] = None,
+    guidance: Annotated[float | None, Option(help="The default guidance to store.")] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the file if it exists.")
     ] = False,
@@ -24,4 +25,4 @@ def command(
     from ddpm_export.export import export  # PyTorch is slow to import, and --help needs none
 
     with progress_bar() as report:
-        export(source, out, fit=fit, overwrite=overwrite, report=report)
+        export(source, out, fit=fit, guidance=guidance, overwrite=overwrite, report=report)

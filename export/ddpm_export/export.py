@@ -29,10 +29,11 @@ def export(
     out: str | Path,
     *,
     fit: bool | None = None,
+    guidance: float | None = None,
     overwrite: bool = False,
     report: Report = silent,
 ) -> None:
-    """Write the model to `out`. With `fit` None, samplers are fitted if that takes a few minutes."""
+    """With `fit` None, samplers are fitted if that is quick. `guidance` is the file's default."""
     out = Path(out)
     require(out.suffix == ".onnx", f"the model's name must end in .onnx, and {out} does not")
     check_writable(out, overwrite=overwrite)
@@ -41,8 +42,10 @@ def export(
     require(
         not (fit and unet.spec.distilled), "a distilled model has its own sampler; leave out --fit"
     )
-    layers, reference = trace(unet), numpy_network(unet)
-    model = Model(out.name, unet.spec, layers, Probe.record(reference, unet.spec))
+    require(guidance is None or unet.spec.guidance is not None, "this model takes no guidance")
+    spec = unet.spec if guidance is None else replace(unet.spec, guidance=guidance)
+    reference = numpy_network(unet)
+    model = Model(out.name, spec, trace(unet), Probe.record(reference, spec))
     if fit is not False and not unet.spec.distilled:
         model = replace(model, fitted=_fit(model, bool(fit), report))
     with whole_file(out) as partial:
@@ -77,7 +80,8 @@ def _fit(model: Model, asked: bool, report: Report) -> list[Fitted]:
     effort, seconds = fitting.plan(network, model.spec, rows)
     if seconds > fitting.PATIENCE and not asked:
         log.info(
-            f"samplers were not fitted, which would take {seconds / 60:.0f} minutes here; --fit asks for it"
+            f"samplers were not fitted, which would take {seconds / 60:.0f} minutes here; "
+            "--fit asks for it"
         )
         return []
     log.info(f"fitting samplers, for about {seconds:.0f} s; --no-fit skips this")
@@ -86,6 +90,7 @@ def _fit(model: Model, asked: bool, report: Report) -> list[Fitted]:
         f"{len(each.table)}: {each.psnr:.1f}" for each in fitted if each.clip == model.spec.clip
     ]
     log.info(
-        f"kept {len(fitted)} tables; steps and dB from converged pictures: {', '.join(scores) or 'none'}"
+        f"kept {len(fitted)} tables; steps and dB from converged pictures: "
+        f"{', '.join(scores) or 'none'}"
     )
     return fitted

@@ -70,7 +70,7 @@ def _fit_with(fine: Trajectories, steps: int, offsets: Array) -> tuple[Table, fl
 
 
 def _search(fine: Trajectories, counts: list[int], trials: int) -> Iterator[tuple[Table, Array]]:
-    """Each table and its offsets, by a coordinate search that goes on from one table to the next."""
+    """Each table and its offsets, by one coordinate search that runs through them all."""
     offsets, moves, order = (
         np.zeros(len(_MOVES)),
         np.diag(_MOVES),
@@ -98,7 +98,8 @@ def _counted(network: Network, tell: Callable[[int], None]) -> Network:
 
 def fit_samplers(network: Network, spec: Spec, effort: Effort, report: Report) -> list[Fitted]:
     """Tables for the default guidance, with and without clipping, that beat the general solver."""
-    done, kept, found = 0, [], {}
+    done, kept = 0, []
+    found: dict[int, Array] = {}
     counts = [steps for steps in STEP_COUNTS if 2 * steps <= spec.schedule.timesteps]
 
     def tell(rows: int) -> None:

@@ -19,6 +19,13 @@ class _Tracer(fx.Tracer):
         return type(module).__module__ == own.__name__ or super().is_leaf_module(module, name)
 
 
+class _Shapes(fx.Interpreter):
+    def run_node(self, node: fx.Node) -> Any:
+        result = super().run_node(node)
+        node.meta["shape"] = tuple(result.shape[1:])
+        return result
+
+
 def _describe(module: nn.Module) -> tuple[str, dict[str, Any]] | None:
     """A module's operation and settings; None if it does nothing outside training."""
     match module:
@@ -43,20 +50,18 @@ def _describe(module: nn.Module) -> tuple[str, dict[str, Any]] | None:
 
 def trace(unet: UNet) -> list[Layer]:
     graph = _Tracer().trace(unet)
-    # A batch of no pictures gives every shape and costs no arithmetic.
-    shapes = fx.Interpreter(unet, garbage_collect_values=False, graph=graph)
+    shapes = _Shapes(unet, graph=graph)
     with torch.no_grad():
-        shapes.run(
-            torch.zeros(0, *unet.spec.shape), torch.zeros(0), torch.zeros(0, dtype=torch.long)
-        )
+        shapes.run(torch.zeros(1, *unet.spec.shape), torch.zeros(1), torch.tensor([0]))
 
     names, layers = {}, []
     for node in graph.nodes:
         names[node] = node.name
         inputs = [names[each] for each in node.all_input_nodes]
+        settings: dict[str, Any] = {}
         weights: dict[str, torch.Tensor] = {}
         if node.op == "call_function":
-            op, settings = _FUNCTIONS[node.target], {}
+            op = _FUNCTIONS[node.target]
         elif node.op == "call_module":
             module = unet.get_submodule(node.target)
             if isinstance(module, own.Enlarge | own.Unpatchify):
@@ -71,7 +76,5 @@ def trace(unet: UNet) -> list[Layer]:
         else:
             continue
         arrays = {role: value.contiguous().numpy() for role, value in weights.items()}
-        layers.append(
-            Layer(op, node.name, tuple(inputs), tuple(shapes.env[node].shape[1:]), settings, arrays)
-        )
+        layers.append(Layer(op, node.name, tuple(inputs), node.meta["shape"], settings, arrays))
     return layers

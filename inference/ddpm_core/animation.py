@@ -1,5 +1,6 @@
-"""Animations: choosing the frames of a denoising run, and writing any frames to a file."""
+"""Animations: choosing the frames of a denoising run, and encoding any frames."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from ddpm_core.errors import require
-from ddpm_core.files import whole_file
 from ddpm_core.loop import Step
 from ddpm_core.pixels import grid, to_bytes, to_image
 from ddpm_core.schedule import Array, Schedule
@@ -30,11 +30,10 @@ def check_animation_name(path: Path) -> None:
     require(path.suffix.lower() in _FORMATS, f"{path} must end in one of {', '.join(_FORMATS)}")
 
 
-def write_animation(
-    path: Path, images: Sequence[Image.Image], shares: Sequence[float] | None = None
-) -> None:
-    """Loop over `images`, enlarged if small. Each but the last is shown for its share of the time."""
-    check_animation_name(path)
+def encode_animation(
+    suffix: str, images: Sequence[Image.Image], shares: Sequence[float] | None = None
+) -> bytes:
+    """Loop over `images`, enlarged if small. All but the last get their share of the time."""
     weights = np.ones(len(images) - 1) if shares is None else np.add(shares, 1e-9)
     # Browsers slow down a GIF whose frames are much shorter than this.
     durations = np.clip(_MILLISECONDS * weights / (weights.sum() or 1), 30, 800).round(-1)
@@ -47,15 +46,12 @@ def write_animation(
         frames.append(
             image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
         )
-    with whole_file(path) as partial:
-        frames[0].save(
-            partial,
-            save_all=True,
-            append_images=frames[1:],
-            duration=[*durations.astype(int).tolist(), _LAST_MILLISECONDS],
-            loop=0,
-            **_FORMATS[path.suffix.lower()],
-        )
+    buffer, times = io.BytesIO(), [*durations.astype(int).tolist(), _LAST_MILLISECONDS]
+    options = _FORMATS[suffix.lower()]
+    frames[0].save(
+        buffer, save_all=True, append_images=frames[1:], duration=times, loop=0, **options
+    )
+    return buffer.getvalue()
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +77,7 @@ class Film:
         self._changes: list[float] = []
 
     def add(self, step: Step) -> Frame:
-        sheets = (grid(to_bytes(each[:MAX_PICTURES])) for each in (step.x, step.x0))
+        sheets = (grid(to_bytes(each[:MAX_PICTURES]), gap=1) for each in (step.x, step.x0))
         frame = Frame(step.t, float(self.schedule.noise_scale(step.t)), *sheets)
         self._changes += [frame.change(last) for last in self.frames[-1:]]
         self.frames.append(frame)
@@ -91,9 +87,9 @@ class Film:
             self._changes[i : i + 2] = [self.frames[i].change(self.frames[i + 1])]
         return frame
 
-    def save(self, path: Path) -> None:
-        """Write x_t beside x̂_0."""
+    def encode(self, suffix: str) -> bytes:
+        """The animation of x_t beside x̂_0."""
         pairs = [
             to_image(grid(np.stack([each.x, each.x0]), columns=2, gap=6)) for each in self.frames
         ]
-        write_animation(path, pairs, self._changes)
+        return encode_animation(suffix, pairs, self._changes)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ddpm_core import samplers
-from ddpm_core.errors import check_whole, require
+from ddpm_core.errors import check_choice, check_whole, require
 from ddpm_core.fitted import CONVERGED_DB, Fitted
 from ddpm_core.loop import Table
 from ddpm_core.settings import DISTILLED_STEPS, INPAINTING_STEPS, STEPS, Settings
@@ -22,7 +22,9 @@ def choose_table(
         require(
             sampler in (None, "distilled"), f"a distilled model cannot use the {sampler} sampler"
         )
-        return samplers.distilled(schedule, steps or DISTILLED_STEPS)
+        routes = {len(route): route for route in spec.distilled}
+        check_choice("a distilled model's steps", steps or DISTILLED_STEPS, routes)
+        return samplers.distilled(schedule, routes[steps or DISTILLED_STEPS])
     require(sampler != "distilled", "this model is not distilled; ddpm-distill makes one that is")
     if steps:
         check_whole("steps", steps, 1, schedule.timesteps)

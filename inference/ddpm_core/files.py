@@ -32,6 +32,11 @@ def whole_file(path: Path, *, durable: bool = True) -> Iterator[Path]:
             partial.unlink()
 
 
+def write_file(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with whole_file(path, durable=durable) as partial:
+        partial.write_bytes(content)
+
+
 def check_writable(path: Path, *, overwrite: bool = False) -> None:
     """Find out now, not after the long work, that `path` cannot or must not be written."""
     require(not path.is_dir(), f"{path} is a folder; give the name of a file")

@@ -23,7 +23,8 @@ def invert(
     """
     t = samplers.solver_timesteps(schedule, min(_STEPS, schedule.timesteps))[-2::-1]
     upwards = samplers.multistep(schedule, t)
-    aim, rounds = picture, []
+    aim = picture
+    rounds: list[tuple[float, Array]] = []
     while len(rounds) < _ROUNDS:
         report(len(rounds) / _ROUNDS, "inverting")
         start = float(schedule.signal_scale(t[0])) * aim

@@ -1,9 +1,13 @@
 """Between the model's numbers, bytes and PIL images."""
 
+import io
+import json
 import math
+from typing import Any
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from ddpm_core.schedule import Array
 
@@ -24,7 +28,16 @@ def to_image(pixels: Array) -> Image.Image:
 
 def to_pixels(image: Image.Image) -> Array:
     """Undo `to_image`."""
-    return np.atleast_3d(image).transpose(2, 0, 1)
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+def to_png(pixels: Array, record: dict[str, Any] | None = None, effort: int = 6) -> bytes:
+    """One (C, H, W) array of bytes as a PNG file, with `record` as JSON in a text chunk."""
+    buffer, notes = io.BytesIO(), PngInfo()
+    if record:
+        notes.add_text("ddpm-onnx", json.dumps(record))
+    to_image(pixels).save(buffer, "PNG", pnginfo=notes, compress_level=effort)
+    return buffer.getvalue()
 
 
 def grid(pixels: Array, columns: int | None = None, gap: int = 2) -> Array:
@@ -43,3 +56,10 @@ def psnr(first: Array, second: Array) -> Array:
     """In dB for each picture of two batches of values, over the full pixel range."""
     error = np.mean(np.square(first - second, dtype=np.float64), axis=(1, 2, 3))
     return 10 * np.log10(4 / np.maximum(error, 1e-20))
+
+
+def on_white(pixels: Array) -> Array:
+    """(N, C, H, W) bytes without their alpha channel, if they have one."""
+    if pixels.shape[1] % 2:
+        return pixels
+    return np.rint(255 - (255 - pixels[:, :-1]) * (pixels[:, -1:] / 255)).astype(np.uint8)

@@ -3,14 +3,15 @@
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from ddpm_core import limits
-from ddpm_core.errors import blame, require
+from ddpm_core.errors import DdpmError, blame, require
 from ddpm_core.pixels import to_pixels
 from ddpm_core.schedule import Array
 from ddpm_core.spec import MODES
@@ -25,22 +26,26 @@ SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if 
 
 
 @contextmanager
-def _opened(picture: Picture) -> Iterator[Image.Image]:
-    given = isinstance(picture, Image.Image)
-    with (
-        blame(f"{'the picture' if given else picture} cannot be read"),
-        nullcontext(picture)
-        if isinstance(picture, Image.Image)
-        else Image.open(picture, "r", FORMATS) as image,
-    ):
-        pixels = image.width * image.height
-        require(pixels <= limits.FILE_PIXELS, f"it has over {limits.FILE_PIXELS:,} pixels")
-        yield image
+def opened(
+    picture: Picture | IO[bytes], most_pixels: int = limits.FILE_PIXELS
+) -> Iterator[Image.Image]:
+    """The picture, not yet decoded. Whatever fails inside the block is blamed on it."""
+    name = picture if isinstance(picture, str | os.PathLike) else "the picture"
+    with blame(f"{name} cannot be read"), ExitStack() as stack:
+        if not isinstance(picture, Image.Image):
+            try:
+                picture = stack.enter_context(Image.open(picture, formats=FORMATS))
+            except UnidentifiedImageError:
+                raise DdpmError("it is damaged or not a picture") from None
+        require(
+            picture.width * picture.height <= most_pixels, f"it has over {most_pixels:,} pixels"
+        )
+        yield picture
 
 
 def picture_size(picture: Picture) -> tuple[int, int]:
     """Height and width as a viewer shows them."""
-    with _opened(picture) as image:
+    with opened(picture) as image:
         # Pillow turns a TIFF as it opens it.
         turned = image.getexif().get(ExifTags.Base.Orientation, 1) > 4 and image.format != "TIFF"
         return (image.width, image.height) if turned else (image.height, image.width)
@@ -72,7 +77,7 @@ def read_picture(picture: Picture, shape: tuple[int, int, int]) -> Array:
     Transparent areas go on white unless the shape has an alpha channel.
     """
     channels, height, width = shape
-    with _opened(picture) as image:
+    with opened(picture) as image:
         if image is not picture:
             # A JPEG decodes several times faster at a fraction of its size.
             image.draft(None, (4 * max(height, width),) * 2)
@@ -87,7 +92,7 @@ def read_picture(picture: Picture, shape: tuple[int, int, int]) -> Array:
 
 def read_mask(mask: Picture, picture: Picture, shape: tuple[int, int, int]) -> Array:
     """Where to repaint `picture`, as (H, W) booleans: white, or strokes on a transparent layer."""
-    with _opened(mask) as image:
+    with opened(mask) as image:
         shown = _as_shown(image)
     height, width = picture_size(picture)
     require(

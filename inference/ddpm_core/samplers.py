@@ -7,7 +7,7 @@ import numpy as np
 from ddpm_core.errors import check_whole
 from ddpm_core.loop import Table
 from ddpm_core.schedule import Array, Schedule
-from ddpm_core.spec import Variance
+from ddpm_core.spec import Route, Variance
 
 TOP_LEVEL = 160.0
 """Solvers start no higher. x_t is pure noise by then, and x̂_0 from ε only loses precision."""
@@ -118,8 +118,7 @@ def resampling(schedule: Schedule, t: Array, steps: int) -> Table:
     )
 
 
-def distilled(schedule: Schedule, steps: int) -> Table:
-    """Jump to x̂_0, go back up to a lower level, and jump again (Song et al. 2023, algorithm 1)."""
-    check_whole("a distilled model's steps", steps, 1, 8)
-    levels = np.append(TOP_LEVEL, np.geomspace(1.2, 0.3, steps - 1))
-    return replace(ddim(schedule, np.append(schedule.timestep(levels), 0)), name="distilled")
+def distilled(schedule: Schedule, route: Route) -> Table:
+    """DDIM's steps, for a network that has learnt the guess that makes each long one exact."""
+    starts, names = np.transpose([*route, (0, 0)])
+    return replace(ddim(schedule, starts), name="distilled", t=names)

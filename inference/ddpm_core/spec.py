@@ -9,6 +9,8 @@ from ddpm_core.prediction import Prediction
 from ddpm_core.schedule import Schedule
 
 Variance = Literal["posterior", "beta"]
+Route = tuple[tuple[float, float], ...]
+"""For each jump down to 0: the t that it starts from, and the t that the network is told."""
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 """Pillow's mode for each number of channels."""
 
@@ -29,8 +31,8 @@ class Spec:
     """Whether x̂_0 is clipped to the pixel range by default."""
     variance: Variance = "posterior"
     """σ_t² in Algorithm 2 over all T steps."""
-    distilled: bool = False
-    """A distilled network jumps to the end of the trajectory, so solvers do not apply to it."""
+    distilled: tuple[Route, ...] = ()
+    """The routes that a distilled network has learnt. Other samplers do not apply to it."""
 
     def __post_init__(self) -> None:
         check_choice("channels", self.channels, MODES)
@@ -47,14 +49,20 @@ class Spec:
         if self.guidance is not None:
             require(self.classes, "guidance needs classes")
             check_number("guidance", self.guidance, 0, limits.GUIDANCE)
+        for route in self.distilled:
+            check_whole("a route's steps", len(route), 1, limits.TABLE_STEPS)
+            for start, name in route:
+                check_number("a route's timestep", start, 1, self.schedule.timesteps)
+                check_number("a route's timestep", name, 1, self.schedule.timesteps)
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         """Undo `dataclasses.asdict` and a trip through JSON."""
-        rebuilt = {
+        rebuilt: dict[str, Any] = {
             "schedule": Schedule(**fields["schedule"]),
             "classes": tuple(fields["classes"]),
             "class_counts": tuple(fields["class_counts"]),
+            "distilled": tuple(tuple(map(tuple, route)) for route in fields["distilled"]),
         }
         return cls(**fields | rebuilt)
 

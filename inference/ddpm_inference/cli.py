@@ -71,7 +71,7 @@ def command(
     ] = None,
     batch_size: Annotated[int | None, Option(help="Default: what suits the device.")] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    precision: Annotated[str, Option(help="auto (fp16 on CUDA) or fp32.")] = "auto",
+    precision: Annotated[str, Option(help="auto (fp16 on CUDA), fp16 or fp32.")] = "auto",
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace an existing output file.")
     ] = False,

@@ -1,4 +1,4 @@
-"""The model file: a portable ONNX graph whose metadata makes it self-describing (docs/format.md)."""
+"""The model file: a portable ONNX graph that its metadata describes (docs/format.md)."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
 from ddpm_core import limits
-from ddpm_core.errors import DdpmError, blame, check_whole, require
+from ddpm_core.errors import DdpmError, blame, check_number, check_whole, require
 from ddpm_core.fitted import Fitted
 from ddpm_core.spec import Spec
 from ddpm_inference.graph.layers import Layer
@@ -60,7 +60,7 @@ class Model:
 
 
 def _parse(path: Path) -> onnx.ModelProto:
-    """The file's graph, which is sure to name no other file and no operator outside the standard."""
+    """The file's graph, checked to name no other file and only standard operators."""
     require(path.stat().st_size < 2**31, "it is over ONNX's limit of 2 GiB")
     content = path.read_bytes()
     require(
@@ -137,4 +137,7 @@ def read_model(source: str | Path | None = None) -> Model:
             ]
             require(layers[-1].shape == spec.shape, "the network does not fit the spec")
             fitted = [Fitted.from_dict(each) for each in metadata["tables"]]
+            for each in fitted:
+                for t in each.table.t[:-1]:
+                    check_number("a table's timestep", t, 1, spec.schedule.timesteps)
             return Model(name, spec, layers, Probe(**metadata["probe"]), fitted, path)

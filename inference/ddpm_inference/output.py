@@ -1,6 +1,5 @@
 """Writing a run's pictures: a folder of PNGs, one sheet, or an .npz. Memory holds one batch."""
 
-import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable
@@ -8,16 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL.PngImagePlugin import PngInfo
 
 from ddpm_core import limits
 from ddpm_core.errors import require
-from ddpm_core.files import check_writable, whole_file
-from ddpm_core.pixels import grid, to_image
+from ddpm_core.files import check_writable, whole_file, write_file
+from ddpm_core.pixels import grid, to_png
 from ddpm_core.reading import SUFFIXES
 from ddpm_core.schedule import Array
 
-KEY = "ddpm-onnx"
 Record = Callable[[range], dict[str, Any]]
 """What makes some of the run's pictures again."""
 
@@ -36,13 +33,7 @@ def check_output(out: Path, count: int, shape: tuple[int, int, int], overwrite: 
             out.is_dir() or not (out.exists() or suffix in SUFFIXES | {".npy"}),
             f"cannot write {out}: give a folder, a .png or an .npz",
         )
-        check_writable(out / KEY, overwrite=True)
-
-
-def _save(pixels: Array, path: Path, record: dict[str, Any]) -> None:
-    notes = PngInfo()
-    notes.add_text(KEY, json.dumps(record))
-    to_image(pixels).save(path, "PNG", pnginfo=notes)
+        check_writable(out / "0000000.png", overwrite=True)
 
 
 def _write_folder(folder: Path, batches: Iterable[Array], record: Record) -> None:
@@ -52,8 +43,7 @@ def _write_folder(folder: Path, batches: Iterable[Array], record: Record) -> Non
     for row, pixels in enumerate(picture for batch in batches for picture in batch):
         while (path := folder / f"{number:07d}.png").exists():
             number += 1
-        with whole_file(path, durable=False) as partial:
-            _save(pixels, partial, record(range(row, row + 1)))
+        write_file(path, to_png(pixels, record(range(row, row + 1))), durable=False)
         number += 1
 
 
@@ -81,8 +71,7 @@ def write_output(
 ) -> None:
     if out.suffix.lower() == ".png":
         sheet = grid(np.concatenate(list(batches)), columns)
-        with whole_file(out) as partial:
-            _save(sheet, partial, record(range(count)))
+        write_file(out, to_png(sheet, record(range(count))))
     elif out.suffix.lower() == ".npz":
         with whole_file(out) as partial:
             _write_npz(partial, batches, count, shape)

@@ -14,7 +14,7 @@ from ddpm_core import inversion, limits
 from ddpm_core.errors import check_number, check_whole, require
 from ddpm_core.job import Job
 from ddpm_core.loop import Step
-from ddpm_core.noise import slerp, start_noise
+from ddpm_core.noise import draw_labels, slerp, start_noise
 from ddpm_core.pixels import to_bytes, to_image, to_values
 from ddpm_core.progress import Report, silent
 from ddpm_core.reading import Picture, read_mask, read_picture
@@ -61,7 +61,7 @@ class Pipeline:
         return self._images(self.interpolation(first, last, n, **settings))
 
     def invert(self, image: Picture, *, report: Report = silent, **settings: Any) -> Array:
-        """The noise, (1, C, H, W), that `sample(noise=...)` turns into `image` under these settings."""
+        """The noise, (1, C, H, W), that `sample(noise=...)` turns into `image`."""
         require(
             not self.spec.distilled, "a distilled model cannot invert pictures; use its teacher"
         )
@@ -110,14 +110,15 @@ class Pipeline:
     def interpolation(
         self, first: int | Picture, last: int | Picture, n: int, **settings: Any
     ) -> Job:
-        """The job behind `interpolate`. Between seeds of different classes, the class changes too."""
+        """The job behind `interpolate`. Between seeds, the class changes too."""
         check_whole("the number of pictures in an interpolation", n, 2, limits.SEQUENCE)
         chosen, towards = Settings(**settings), None
         if isinstance(first, int) and isinstance(last, int):
-            jobs = [self.job(**settings | {"seed": seed}) for seed in (first, last)]
-            ends = [job.start(range(1)) for job in jobs]
+            for seed in (first, last):
+                check_whole("seed", seed, 0, limits.SEED)
+            ends = [start_noise([seed], self.spec.shape) for seed in (first, last)]
             if self.spec.classes and chosen.class_ is None:
-                label, towards = (int(np.ravel(job.labels(range(1)))[0]) for job in jobs)
+                label, towards = np.asarray(draw_labels([first, last], self.spec)).tolist()
                 chosen = replace(chosen, class_=label)
         else:
             require(

@@ -18,9 +18,7 @@ _KEPT = 512
 
 def relative_error(answer: Array, expected: Array) -> float:
     """Infinite if the answer is not finite."""
-    error = np.linalg.norm(np.subtract(answer, expected, dtype=float)) / max(
-        np.linalg.norm(expected), 1e-12
-    )
+    error = np.linalg.norm(answer.astype(float) - expected) / (np.linalg.norm(expected) + 1e-12)
     return float(error) if np.isfinite(error) else np.inf
 
 

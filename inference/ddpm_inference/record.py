@@ -36,3 +36,12 @@ def record(model: Model, options: Mapping[str, Any], **notes: Any) -> dict[str, 
     """What a PNG says of itself."""
     named = {"model": model.name, "model_id": model.identity}
     return named | dict(options) | notes | {"command": command_line(model, options)}
+
+
+def picture_record(
+    model: Model, job: Job, rows: range, inputs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For some of a job's pictures. `inputs` are the options that named its files or end points."""
+    if job.noise is None or len(rows) == job.count:
+        return record(model, job_options(job, rows) | dict(inputs))
+    return record(model, job_options(job, range(job.count)) | dict(inputs), index=rows.start)

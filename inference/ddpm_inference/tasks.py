@@ -2,15 +2,16 @@
 
 import threading
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ddpm_core import limits
-from ddpm_core.animation import MAX_FRAMES, Film, write_animation
+from ddpm_core.animation import MAX_FRAMES, Film, encode_animation
 from ddpm_core.errors import check_whole, require
-from ddpm_core.files import check_writable, whole_file
+from ddpm_core.files import check_writable, whole_file, write_file
 from ddpm_core.job import Job
 from ddpm_core.loop import Step
 from ddpm_core.pixels import psnr, to_image, to_pixels, to_values
@@ -18,7 +19,7 @@ from ddpm_core.progress import Report, log
 from ddpm_core.reading import read_picture
 from ddpm_inference.output import write_output
 from ddpm_inference.pipeline import Pipeline
-from ddpm_inference.record import job_options, record
+from ddpm_inference.record import picture_record, record
 
 
 def write_job(
@@ -30,7 +31,7 @@ def write_job(
     animation: Path | None,
     report: Report,
 ) -> None:
-    """`inputs` are the options that named the job's files or seeds, for the pictures to record."""
+    """Run the job and write its pictures, each with a record that includes `inputs`."""
     size, settings = pipeline.batch_size(job, batch_size), job.settings
     guidance = "" if settings.guidance is None else f", guidance {settings.guidance:g}"
     log.info(
@@ -47,20 +48,14 @@ def write_job(
             done += len(rows)
             report(done / job.count / step.total, "sampling")
 
-    def record_of(rows: range) -> dict[str, Any]:
-        if job.noise is None or len(rows) == job.count:
-            return record(pipeline.model, job_options(job, rows) | dict(inputs))
-        return record(
-            pipeline.model, job_options(job, range(job.count)) | dict(inputs), index=rows.start
-        )
-
+    record_of = partial(picture_record, pipeline.model, job, inputs=inputs)
     columns = job.count if "interpolate" in inputs and job.count <= 16 else None
     write_output(
         out, pipeline.batches(job, size, watch), job.count, job.spec.shape, record_of, columns
     )
     log.info(f"wrote {job.count:,} picture{'s' * (job.count > 1)} to {out}")
     if animation:
-        film.save(animation)
+        write_file(animation, film.encode(animation.suffix))
         log.info(f"wrote {animation}")
 
 
@@ -75,7 +70,7 @@ def write_inversion(
     require(out.suffix == ".npy", f"--invert writes noise, so -o must name a .npy file, not {out}")
     check_writable(out, overwrite=overwrite)
     noise = pipeline.invert(image, report=report, **settings)
-    with whole_file(out) as partial, partial.open("wb") as file:
+    with whole_file(out) as unfinished, unfinished.open("wb") as file:
         np.save(file, noise)
     back = next(pipeline.batches(pipeline.job(noise=noise, **settings)))
     closeness = psnr(to_values(back), to_values(read_picture(image, pipeline.spec.shape)[None]))[0]
@@ -107,4 +102,4 @@ def write_forward(
         # Even in the share of noise, which is what the eye follows.
         levels = np.tan(np.linspace(0, np.pi / 2, MAX_FRAMES)[1:])
         frames = [pipeline.diffuse(clean, t, seed) for t in (0, *spec.schedule.timestep(levels))]
-        write_animation(animation, frames)
+        write_file(animation, encode_animation(animation.suffix, frames))

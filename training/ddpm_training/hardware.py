@@ -8,13 +8,14 @@ import shutil
 
 import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 
 from ddpm_core.errors import check_choice, require
 from ddpm_inference.cores import usable_cores
 
 
 def _keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the kernel, which costs a fifth of a step."""
+    """Stop glibc from giving each step's memory back, which costs a fifth of the step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         for setting in (trim_threshold, mmap_threshold):
@@ -34,6 +35,8 @@ def start(device: str = "auto", precision: str = "auto") -> Accelerator:
         _keep_freed_memory()
         native = torch.cpu._is_avx512_bf16_supported()
     half = precision == "bf16" or (precision == "auto" and native)
+    # Accelerate keeps its first settings for the life of the process.
+    AcceleratorState._reset_state(reset_partial_state=True)
     accelerator = Accelerator(cpu=not cuda, mixed_precision="bf16" if half else "no")
     torch.set_num_threads(max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
     return accelerator
@@ -43,7 +46,7 @@ def speed(accelerator: Accelerator) -> float:
     """Roughly the FLOP/s that training reaches; nominal, so that a plan can be made again."""
     if accelerator.device.type == "cuda":
         return 2e13 * accelerator.num_processes
-    per_core = 2.5e11 if accelerator.mixed_precision == "bf16" else 1e11
+    per_core = 1.6e11 if accelerator.mixed_precision == "bf16" else 1.2e11
     return per_core * torch.get_num_threads() ** 0.8 * accelerator.num_processes
 
 

@@ -35,9 +35,10 @@ class Learner:
             recipe.batch_size >= parts,
             f"a batch of {recipe.batch_size} cannot be cut into {parts} parts; raise --batch-size",
         )
-        self.network = network.to(accelerator.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.network = network.placed(accelerator.device).train()
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
-        self._weights, self._averages = list(network.parameters()), list(self.average.parameters())
+        self._weights: list[Tensor] = list(network.parameters())
+        self._averages: list[Tensor] = list(self.average.parameters())
         self._forward = accelerator.prepare(network)
         if compiled:
             self._forward = torch.compile(self._forward)

@@ -8,11 +8,11 @@ from accelerate import Accelerator
 from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 
-from ddpm_core.animation import MAX_FRAMES, write_animation
-from ddpm_core.files import whole_file
+from ddpm_core.animation import MAX_FRAMES, encode_animation
+from ddpm_core.files import write_file
 from ddpm_core.job import Job
 from ddpm_core.loop import finish
-from ddpm_core.pixels import grid, to_bytes, to_image
+from ddpm_core.pixels import grid, to_bytes, to_png
 from ddpm_core.settings import Settings
 from ddpm_training.adapter import numpy_network
 from ddpm_training.data.batches import draw_batch
@@ -50,11 +50,11 @@ class Monitor:
             losses = [objective(average, batch).item() for batch in batches]
         if losses:
             self.board.add_scalar("loss/held-out", np.mean(losses), step)
-        with whole_file(self.run / "previews" / f"step-{step:010d}.png") as partial:
-            to_image(sheet).save(partial, "PNG")
+        write_file(self.run / "previews" / f"step-{step:010d}.png", to_png(sheet))
 
     def close(self) -> None:
         self.board.close()
         if previews := sorted(self.run.glob("previews/step-*.png")):
             chosen = np.unique(np.linspace(0, len(previews) - 1, MAX_FRAMES).round().astype(int))
-            write_animation(self.run / "timelapse.gif", [Image.open(previews[i]) for i in chosen])
+            frames = [Image.open(previews[i]) for i in chosen]
+            write_file(self.run / "timelapse.gif", encode_animation(".gif", frames))

@@ -14,7 +14,7 @@ from ddpm_training.options import Options
 from ddpm_training.recipe import PAPER, Recipe
 from ddpm_training.unet import Architecture
 
-DEFAULT_GUIDANCE = 1.5
+DEFAULT_GUIDANCE = 1.25
 _KEPT_SIDE = 64
 """Pictures up to this size are never shrunk unasked."""
 _LADDER = [(32, 1), (48, 1), (64, 1), (96, 1), (128, 1), (128, 2), (192, 2)]
@@ -40,7 +40,7 @@ def choose_size(typical: tuple[int, int], work: float) -> tuple[int, int]:
 
 
 def choose_schedule(options: Options) -> Schedule:
-    """With only T given, β is scaled so that the same noise is reached (Nichol and Dhariwal 2021)."""
+    """With only T given, β is scaled to reach the same noise (Nichol and Dhariwal 2021)."""
     schedule = paper = Schedule()
     timesteps = paper.timesteps if options.timesteps is None else options.timesteps
     if options.schedule not in (None, "linear"):
@@ -108,7 +108,7 @@ def _sized_network(spec: Spec, work: float) -> Architecture:
     enough = [
         each
         for each in ladder
-        if work / (3 * _call_flops(spec, each)) >= 9e3 * each.widths[0] * each.blocks
+        if work / (3 * _call_flops(spec, each)) >= 62 * each.widths[0] ** 2 * each.blocks
     ]
     return (enough or ladder[:1])[-1]
 
@@ -131,7 +131,7 @@ def choose_architecture(
 
 
 def faces_one_way(pictures: Pictures) -> bool:
-    """Whether the set clearly differs from its mirror image, as digits and shoes in a catalogue do."""
+    """Whether the set clearly differs from its mirror image, as digits do."""
     chosen = pictures.training[:: max(1, len(pictures.training) * pictures.pixels[0].size // 2**21)]
     pixels = pictures.pixels[chosen].astype(np.float32)
     lopsided = pixels - pixels[..., ::-1]

@@ -52,7 +52,8 @@ class Sitting:
                 )
             require(
                 self.saved.fingerprint == fingerprint,
-                f"{self.run} was begun on other data (then at {self.saved.data}); {advice}",
+                f"{self.run} was begun from other data or another teacher "
+                f"(then at {self.saved.data}); {advice}",
             )
 
     def finished(self) -> bool:

@@ -30,7 +30,7 @@ def train(
     report: Report = silent,
     started: float | None = None,
 ) -> Config:
-    """Train on `data` in the folder `run`, or resume what is there. Returns where the run stands."""
+    """Train on `data` in the folder `run`, or resume it. Returns where the run stands."""
     planning.choose_schedule(options)
     source = find_source(data)
     if options.preset == "paper" and machine.precision == "auto":
@@ -102,7 +102,8 @@ def _found(source: Source, pictures: Pictures, config: Config) -> str:
     }
     counted = "".join(f", {number:,} {what}" for what, number in notes.items() if number)
     return (
-        f"found {count:,} pictures{counted}; {f'{len(spec.classes)} classes ({names})' if names else 'no classes'}; "
+        f"found {count:,} pictures{counted}; "
+        f"{f'{len(spec.classes)} classes ({names})' if names else 'no classes'}; "
         f"learning them at {spec.height}x{spec.width} {MODES[spec.channels].replace('L', 'grey')}, "
         f"{'with' if config.recipe.flips else 'without'} flips"
     )

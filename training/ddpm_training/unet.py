@@ -179,6 +179,10 @@ class UNet(nn.Module):
                 h = self.upsamplers[depth](self.enlarge(h, skips[-1]))
         return self.unpatchify(self.conv_out(functional.silu(self.conv_norm_out(h))), x)
 
+    def placed(self, device: torch.device) -> Self:
+        """On a device, with the channels last, where convolutions are fastest."""
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
     def initialise(self, as_paper: bool) -> None:
         """Start each branch's last layer at zero. The paper also scales the rest by fan average."""
         for name, module in self.named_modules():

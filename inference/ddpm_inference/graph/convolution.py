@@ -1,4 +1,4 @@
-"""A convolution as Gather and MatMul on [position, picture, channel] maps, and which way is best."""
+"""The ways to write a convolution as Gather and MatMul, and which is cheapest."""
 
 import math
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Method:
     doubling: bool = False
     """Whether the input is read from before it was enlarged."""
     weights_first: bool = False
-    """Whether the weights are the first operand. That spares packing them, and costs a transpose."""
+    """Whether the weights are the first operand. It spares packing them, for a transpose."""
 
     def matrices(self) -> tuple[Array, Array, Array]:
         return (winograd.doubling_transforms if self.doubling else winograd.transforms)(self.tile)
@@ -78,7 +78,7 @@ def pieces_of(tiles: int, batch: int) -> list[Array]:
 
 
 def tile_rows(pieces: list[Array], count: tuple[int, ...], tile: int) -> Array:
-    """The row of each position in a map stored by piece, then by place in the tile, then by tile."""
+    """Each position's row in a map stored by piece, then by place in the tile, then by tile."""
     places = np.arange(tile**2)[:, None]
     rows = np.hstack([each[0] * tile**2 + places * len(each) + each - each[0] for each in pieces])
     return rows.reshape(tile, tile, *count).transpose(2, 0, 3, 1).reshape(count[0] * tile, -1)

@@ -25,7 +25,7 @@ class Map:
 
     name: str
     rows: Array
-    """The row that holds each of the (H, W) positions. Reordering and enlarging only change this."""
+    """The row of each of the (H, W) positions. Reordering and enlarging only change this."""
     stored: int
     """How many rows there are."""
     bias: Array

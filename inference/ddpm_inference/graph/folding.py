@@ -15,7 +15,7 @@ def _followed_by(first: Layer, matrix: Array, bias: Array | float) -> dict[str, 
 
 
 def fold_attention(layers: Sequence[Layer]) -> list[Layer]:
-    """With one head, the key's projection folds into the query's, and the value's into the output's.
+    """With one head, fold the key's projection into the query's, the value's into the output's.
 
     The key's bias moves all of a query's scores alike, which the softmax ignores.
     """

@@ -36,6 +36,8 @@ class Layer:
             self.values <= limits.MAP_VALUES,
             f"layer {self.name} needs over {limits.MAP_VALUES:,} values for one picture",
         )
+        for side in self.shape[1:]:
+            check_whole("a map's side", side, 1, limits.SIDE)
 
     @property
     def values(self) -> int:

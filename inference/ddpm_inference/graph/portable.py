@@ -95,16 +95,19 @@ class Portable:
         return self.node.reshape(mixed, 0, *layer.shape)
 
     def enlarge(self, layer: Layer, x: Any) -> Any:
+        return self.doubled(layer, x, [2, 3])
+
+    def doubled(self, layer: Layer, x: str, axes: list[int]) -> str:
         doubled = self.node(
             "Resize",
             x,
             "",
-            [1.0, 1.0, 2.0, 2.0],
+            [1.0 + (axis in axes) for axis in range(4)],
             mode="nearest",
             coordinate_transformation_mode="asymmetric",
             nearest_mode="floor",
         )
-        return self._cropped(layer, doubled, 2)
+        return self._cropped(layer, doubled, 2, axes)
 
     def patchify(self, layer: Layer, x: Any) -> Any:
         patch = layer.settings["patch"]
@@ -117,11 +120,10 @@ class Portable:
 
     def unpatchify(self, layer: Layer, x: Any) -> Any:
         patch = layer.settings["patch"]
-        return self._cropped(
-            layer, self.node("DepthToSpace", x, blocksize=patch, mode="CRD"), patch
-        )
+        pixels = self.node("DepthToSpace", x, blocksize=patch, mode="CRD")
+        return self._cropped(layer, pixels, patch, [2, 3])
 
-    def _cropped(self, layer: Layer, x: str, multiple: int) -> str:
+    def _cropped(self, layer: Layer, x: str, multiple: int, axes: list[int]) -> str:
         if any(side % multiple for side in layer.shape[1:]):
-            return self.node("Slice", x, [0, 0], list(layer.shape[1:]), [2, 3])
+            return self.node("Slice", x, [0, 0], list(layer.shape[1:]), axes)
         return x

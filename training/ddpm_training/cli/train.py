@@ -63,7 +63,7 @@ def command(
     accumulate: shared.Accumulate = Machine.accumulate,
     compile: shared.Compile = None,
 ) -> None:
-    """Train a diffusion model on pictures. What is not given is chosen to suit them and the time."""
+    """Train a diffusion model. What is not given is chosen to suit the pictures and the time."""
     sides = _numbers(size, r"\d+( ?[x×] ?\d+)?", "--size takes N or HxW")
     options = Options(
         preset=preset,

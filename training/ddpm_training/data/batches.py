@@ -19,7 +19,7 @@ class Batch:
     noise: Tensor
     labels: Array
     chance: Array
-    """Four uniform numbers for each picture, for the objective's choices; the first is stratified."""
+    """Four uniform numbers for each picture, for the objective; the first is stratified."""
 
     def __len__(self) -> int:
         return len(self.labels)

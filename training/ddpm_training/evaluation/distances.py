@@ -16,7 +16,7 @@ def frechet_distance(first: Array, second: Array) -> float:
     """Between Gaussians fitted to the sets (Heusel et al. 2017, eq. 6)."""
     a, b = (each.astype(np.float64) for each in (first, second))
     # With covariances AᵀA and BᵀB, the trace of their product's root is the nuclear norm of ABᵀ.
-    root_a, root_b = (np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), "r") for x in (a, b))
+    root_a, root_b = (np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1)).R for x in (a, b))
     shared = np.linalg.norm(root_a @ root_b.T, "nuc")
     means = np.sum((a.mean(0) - b.mean(0)) ** 2)
     return float(max(0, means + np.sum(root_a**2) + np.sum(root_b**2) - 2 * shared))

@@ -1,0 +1,176 @@
+"""A network call and a whole command on the CPU, beside the runtimes that a user could choose."""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import typer
+
+from benchmarks.harness import CACHE, DOCS, command, interleaved, publish
+from benchmarks.networks import NAMES, Peer, diffusers_folder
+from ddpm_core.noise import start_noise
+from ddpm_export.export import export
+from ddpm_inference import Pipeline
+from ddpm_inference.cores import usable_cores
+from ddpm_inference.graph.layers import flops
+from ddpm_inference.model_file import BUNDLED
+from ddpm_inference.probe import TOLERANCE, relative_error
+from ddpm_inference.runtime import Session, feeds
+
+# OpenVINO's import reports its use over the network unless its telemetry package is missing.
+sys.modules["openvino_telemetry"] = None
+import openvino  # noqa: E402
+
+PEERS = ("diffusers", "torch.compile", "ONNX Runtime", "OpenVINO")
+
+
+def model_file(name):
+    if name == "bundled":
+        return BUNDLED
+    path = CACHE / f"{name.replace(' ', '')}-unfitted.onnx"
+    if not path.exists():
+        export(diffusers_folder(name), path, fit=False)
+    return path
+
+
+def torch_network(module):
+    return torch.inference_mode()(
+        lambda x, t, _: module(torch.from_numpy(x), torch.from_numpy(t)).numpy()
+    )
+
+
+def plain_export(name, peer, shape):
+    path = CACHE / f"{name.replace(' ', '')}-plain.onnx"
+    if not path.exists():
+        example, free = (torch.zeros(2, *shape), torch.zeros(2)), {0: torch.export.Dim.DYNAMIC}
+        torch.onnx.export(
+            peer,
+            example,
+            path,
+            input_names=["x", "t"],
+            dynamic_shapes=(free, free),
+            external_data=False,
+            verbose=False,
+        )
+    return path
+
+
+def openvino_network(path, shapes):
+    model = openvino.Core().read_model(path)
+    model.reshape(shapes)  # it is faster with fixed shapes
+    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return lambda *batch: compiled(feeds(*batch))[0]
+
+
+def calls(name, counts, most_gflop):
+    pipeline, cores = Pipeline.load(model_file(name), "cpu"), usable_cores()
+    spec, plain = pipeline.spec, BUNDLED
+    networks = {"portable": Session(pipeline.model.portable_graph(), cores)}
+    if name != "bundled":  # diffusers cannot load that one
+        peer = Peer(diffusers_folder(name)).eval()
+        plain, networks["diffusers"] = plain_export(name, peer, spec.shape), torch_network(peer)
+    networks["ONNX Runtime"] = Session(plain.read_bytes(), cores)
+    for count in counts:
+        if count * flops(pipeline.model.layers) > most_gflop * 1e9:
+            continue
+        labels = np.zeros(count, np.int64) if spec.classes else None
+        batch = start_noise(range(count), spec.shape), np.full(count, 500, np.float32), labels
+        shapes = {key: each.shape for key, each in feeds(*batch).items()}
+        entrants = networks | {
+            "OpenVINO": openvino_network(plain, shapes),
+            "ours": pipeline.engine.network(count),
+        }
+        if count == 8 and name != "bundled":  # each shape takes about a minute to compile
+            torch.compiler.reset()
+            entrants["torch.compile"] = torch_network(
+                torch.compile(peer, options={"freezing": True})
+            )
+        answers = {key: network(*batch) for key, network in entrants.items()}
+        errors = {
+            key: relative_error(each, answers["ONNX Runtime"]) for key, each in answers.items()
+        }
+        assert max(errors.values()) < TOLERANCE, errors
+        times = interleaved({key: partial(network, *batch) for key, network in entrants.items()}, 6)
+        row = {"network": name, "images": count}
+        row |= {
+            key: f"{times[key] / count * 1e3:.4g}" if key in times else ""
+            for key in (*PEERS, "portable", "ours")
+        }
+        row["vs diffusers"] = (
+            f"{times['diffusers'] / times['ours']:.2f}x" if "diffusers" in times else ""
+        )
+        row["vs fastest"] = f"{min(times.get(key, np.inf) for key in PEERS) / times['ours']:.2f}x"
+        print(row, flush=True)
+        yield row
+
+
+def commands(name):
+    jobs = [(1, 20), (8, 20), (64, 20)] if name in ("bundled", "CIFAR-10") else [(1, 3), (4, 3)]
+    for count, steps in jobs:
+        with tempfile.TemporaryDirectory() as out:
+            options = (
+                "-n",
+                count,
+                "--sampler",
+                "ddim",
+                "--steps",
+                steps,
+                "--device",
+                "cpu",
+                "-o",
+                out,
+            )
+            lines = {"ours": ("ddpm-infer", model_file(name), *options)}
+            if name != "bundled":
+                script = Path(__file__).with_name("diffusers_script.py")
+                lines["diffusers"] = (
+                    sys.executable,
+                    script,
+                    diffusers_folder(name),
+                    count,
+                    steps,
+                    out,
+                )
+            row = {"network": name, "images": count, "steps": steps}
+            for key, words in lines.items():
+                seconds, megabytes = command(*words)
+                row |= {f"{key}, s": f"{seconds:.2f}", f"{key}, MB": f"{megabytes:.0f}"}
+            yield row
+
+
+def plot(rows):
+    from matplotlib.figure import Figure
+
+    rows = [row for row in rows if row["images"] == 8]
+    figure = Figure((8, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for place, key in enumerate(PEERS):
+        ratios = [float(row[key] or "nan") / float(row["ours"]) for row in rows]
+        axes.barh(np.arange(len(rows)) + 0.2 * place - 0.3, ratios, 0.19, label=key)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_yticks(range(len(rows)), [row["network"] for row in rows])
+    axes.invert_yaxis()
+    axes.set_xlabel("time for a call on 8 images, as a multiple of ddpm-onnx's")
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.savefig(DOCS / "cpu.png", dpi=100)
+
+
+def main(
+    only: str = "", most_gflop: float = 1200, whole_commands: bool = True, write: bool = False
+):
+    """Time each network whose name holds --only, leaving out calls of more than --most-gflop."""
+    torch.set_num_threads(usable_cores())
+    names = [name for name in NAMES if only in name]
+    rows = [row for name in names for row in calls(name, (1, 8, 64), most_gflop)]
+    publish("calls", rows, write)
+    if write:
+        plot(rows)
+    if whole_commands:
+        publish("commands", [row for name in names for row in commands(name)], write)
+
+
+if __name__ == "__main__":
+    typer.run(main)

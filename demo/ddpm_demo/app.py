@@ -1,0 +1,72 @@
+"""The demo's page and its server."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from starlette.middleware import Middleware
+
+from ddpm_demo.guard import Guard
+from ddpm_demo.page import Handler, Page
+from ddpm_demo.shelf import MAX_QUEUE, Shelf
+from ddpm_demo.tabs import compare, edit, forward, generate
+from ddpm_inference.model_file import Model
+
+LOOPBACK = "127.0.0.1"
+_STATIC = Path(__file__).parent / "static"
+_SCRIPTS = ("base.js", "player.js", "picker.js", "forward.js", "compare.js")
+_HEADING = """<h1>Watch noise become a picture</h1>
+<p>A diffusion model learns one thing: to guess the picture behind the noise.
+Starting from pure noise, it guesses, steps toward its guess, and guesses again.</p>"""
+
+
+def build(
+    models: Sequence[Model],
+    device: str = "auto",
+    on_device: Callable[[Handler], Handler] | None = None,
+) -> gr.Blocks:
+    """`on_device` wraps the handlers that call a network; without it, models are opened now."""
+    shelf = Shelf(models, device)
+    names = list(shelf.models)
+    for name in names if on_device is None else ():
+        shelf.pipeline(name).engine.network(4)
+    with gr.Blocks(title="ddpm-onnx", analytics_enabled=False) as blocks:
+        with gr.Row(elem_id="heading"):
+            gr.HTML(_HEADING, scale=3, min_width=300)
+            chosen = gr.Dropdown(names, value=names[0], label="Model", visible=len(names) > 1)
+        page = Page(shelf, chosen, on_device or (lambda handler: handler))
+        for tab in (generate, forward, compare, edit):
+            tab.build(page)
+    return blocks.queue(max_size=MAX_QUEUE, api_open=False)
+
+
+def serve(
+    blocks: gr.Blocks, host: str | None = LOOPBACK, port: int | None = None, **options: Any
+) -> None:
+    """Serve until interrupted. `options` go to Gradio's `launch`."""
+    page, style, *scripts = (
+        (_STATIC / name).read_text(encoding="utf-8")
+        for name in ("page.css", "elements.css", *_SCRIPTS)
+    )
+    blocks.launch(
+        server_name=host,
+        server_port=port,
+        share=False,
+        # Fonts that are on the visitor's machine, so that the page calls no other site.
+        theme=gr.themes.Default(
+            primary_hue="indigo",
+            font=["system-ui", "sans-serif"],
+            font_mono=["ui-monospace", "monospace"],
+        ),
+        head=f"<style>{page}</style>"
+        f"<script>{{const STYLE = `{style}`;{''.join(scripts)}}}</script>",
+        footer_links=[],
+        run_history=False,
+        enable_monitoring=False,
+        ssr_mode=False,
+        mcp_server=False,
+        state_session_capacity=200,
+        app_kwargs={"middleware": [Middleware(Guard)]},
+        **options,
+    )

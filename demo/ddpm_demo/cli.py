@@ -1,0 +1,49 @@
+"""ddpm-demo."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ddpm_core.errors import require
+from ddpm_core.progress import log
+from ddpm_demo import app, publishing, space
+from ddpm_inference.model_file import read_model
+
+
+def command(
+    models: Annotated[
+        list[str] | None, Argument(help="Files or Hub ids. Default: the bundled model.")
+    ] = None,
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="Default: the first free from 7860.")
+    ] = None,
+    host: Annotated[str, Option(help="0.0.0.0 opens the demo to other machines.")] = app.LOOPBACK,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    bundled: Annotated[bool, Option(help="Offer the bundled model after those given.")] = True,
+    stage: Annotated[
+        Path | None, Option(help="Write a complete Space to this folder, and exit.")
+    ] = None,
+    hardware: Annotated[space.Hardware, Option(help="What the Space will run on.")] = "cpu",
+    upload: Annotated[str | None, Option(help="Upload the staged Space as user/name.")] = None,
+    publish: Annotated[
+        str | None, Option(help="Upload one model and its card as user/name, and exit.")
+    ] = None,
+    public: Annotated[bool, Option("--public", help="Make a new Space or model public.")] = False,
+) -> None:
+    """Watch a diffusion model denoise, here or on Hugging Face Spaces."""
+    given: list[str | None] = [*(models or ())]
+    require(stage or not upload, "--upload needs --stage, the folder to upload")
+    if publish:
+        require(len(given) == 1 and not stage, "--publish takes exactly one model, and no --stage")
+        log.info(f"published {publishing.publish_model(read_model(given[0]), publish, public)}")
+        return
+    loaded = [read_model(each) for each in given + [None] * bundled]
+    require(loaded, "--no-bundled needs a model to show")
+    if stage:
+        space.stage(loaded, stage, hardware)
+        log.info(f"staged a Space in {stage}")
+        if upload:
+            log.info(f"uploaded {publishing.upload_space(stage, upload, hardware, public)}")
+    else:
+        app.serve(app.build(loaded, device), host, port)

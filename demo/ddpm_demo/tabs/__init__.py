@@ -1,0 +1,1 @@
+"""Each module builds one tab and holds its handlers."""

@@ -1,0 +1,148 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from diffusers import DDIMScheduler, DDPMScheduler
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from ddpm_core import denoisers, samplers
+from ddpm_core.errors import DdpmError
+from ddpm_core.job import Job
+from ddpm_core.loop import finish, run
+from ddpm_core.noise import start_noise, step_noise
+from ddpm_core.schedule import Schedule
+from ddpm_core.settings import Settings
+from ddpm_core.spec import Spec
+from tests.core import mixture
+from tests.core.mixture import SCHEDULE
+
+ALL = samplers.trailing(1000, 1000)
+TABLES = {
+    "ddpm": samplers.ddpm(SCHEDULE, ALL),
+    "ddpm with beta": samplers.ddpm(SCHEDULE, ALL, "beta"),
+    "ddim": samplers.ddim(SCHEDULE, samplers.trailing(1000, 250)),
+    "ddim with eta": samplers.ddim(SCHEDULE, samplers.trailing(1000, 500), 0.5),
+    "multistep": samplers.multistep(SCHEDULE, samplers.solver_timesteps(SCHEDULE, 20)),
+    "repaint": samplers.resampling(SCHEDULE, samplers.trailing(1000, 800), 1600),
+}
+
+
+def draw(table):
+    shape = (1, 100, 100)
+    return finish(run(table, mixture.denoiser, start_noise([0], shape), step_noise([0], shape)))
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_every_sampler_recovers_a_gaussian_mixture(name):
+    assert mixture.distance(draw(TABLES[name])) < 0.025
+
+
+def test_algorithm_2_without_its_noise_collapses():
+    samples = draw(replace(TABLES["ddpm"], noise=np.zeros(1000)))
+    assert mixture.distance(samples) > 0.3
+    assert samples.std() < 0.05
+
+
+def test_the_solver_converges_faster_than_second_order_to_the_exact_transport():
+    # On a line, the ODE keeps each point's quantile.
+    noise = np.linspace(-2, 2, 41).reshape(1, 1, 1, -1)
+    centre = SCHEDULE.signal_scale(1000) * mixture.WEIGHTS @ mixture.MEANS
+    errors = []
+    for steps in (15, 30):
+        table = samplers.multistep(SCHEDULE, samplers.solver_timesteps(SCHEDULE, steps))
+        quantiles = mixture.cdf(finish(run(table, mixture.denoiser, noise, iter(()))))
+        errors.append(np.abs(quantiles - stats.norm.cdf(noise - centre)).max())
+    assert errors[1] < 0.002
+    assert errors[1] < errors[0] / 4
+
+
+def wavy(x, t, labels):
+    return np.sin(3 * x + t[:, None, None, None] / 100) * 0.1 + x * 0.9
+
+
+@pytest.mark.parametrize("clip", [False, True])
+@pytest.mark.parametrize(
+    ("prediction", "theirs"), [("epsilon", "epsilon"), ("v", "v_prediction"), ("x0", "sample")]
+)
+@pytest.mark.parametrize(
+    ("settings", "kind", "config"),
+    [
+        ({"sampler": "ddpm"}, DDPMScheduler, {}),
+        ({"sampler": "ddpm", "variance": "beta"}, DDPMScheduler, {"variance_type": "fixed_large"}),
+        ({"sampler": "ddim"}, DDIMScheduler, {}),
+        ({"sampler": "ddim", "eta": 0.6}, DDIMScheduler, {}),
+    ],
+)
+def test_samplers_agree_with_diffusers_on_the_same_noise(
+    settings, kind, config, prediction, theirs, clip, monkeypatch
+):
+    spec = Spec(1, 4, 4, prediction=prediction)
+    job = Job(spec, (), Settings(seed=5, steps=20, clip=clip, **settings), 2)
+    peer = kind(prediction_type=theirs, clip_sample=clip, timestep_spacing="trailing", **config)
+    peer.set_timesteps(20)
+    fresh = step_noise([5, 6], spec.shape)
+    monkeypatch.setattr(
+        f"{kind.__module__}.randn_tensor", lambda *_, **__: torch.tensor(next(fresh))
+    )
+    options = (
+        {"eta": settings.get("eta", 0), "use_clipped_model_output": True}
+        if kind is DDIMScheduler
+        else {}
+    )
+    x = torch.tensor(start_noise([5, 6], spec.shape))
+    for t in peer.timesteps:
+        answer = torch.tensor(wavy(x.numpy(), np.full(2, t.item(), np.float32), None))
+        x = peer.step(answer, t, x, **options).prev_sample
+    # diffusers adds noise on the last step of a short run; Algorithm 2 does not.
+    if settings.get("variance") == "beta":
+        job.table.noise[-1] = job.spec.schedule.beta(50, 0) ** 0.5
+    np.testing.assert_allclose(finish(job.steps(wavy)), x, atol=2e-3, rtol=2e-3)
+
+
+def test_a_short_run_does_not_inherit_the_variance_beta():
+    spec = Spec(1, 4, 4, variance="beta")
+    short, full = (Job(spec, (), Settings(sampler="ddpm", steps=k), 1).table for k in (20, None))
+    assert short.noise[-2] ** 2 == pytest.approx(SCHEDULE.posterior_variance(100, 50))
+    assert (full.noise[0] ** 2, full.noise[-2] ** 2, full.noise[-1]) == pytest.approx(
+        (0.02, SCHEDULE.betas[1], 0)
+    )
+
+
+def test_guidance_extrapolates_from_no_class_through_the_class():
+    def network(x, t, labels):
+        return labels.astype(np.float32).reshape(-1, 1, 1, 1) + x
+
+    x = np.zeros((2, 1, 1, 1), np.float32)
+    answer = denoisers.guided(network, 3, no_class=10)(x, np.zeros(2), np.array([1, 4]))
+    assert answer.ravel().tolist() == [10 + 3 * (1 - 10), 10 + 3 * (4 - 10)]
+
+
+@given(
+    st.sampled_from(
+        [Schedule(), Schedule("cosine"), Schedule("cosine", 30), Schedule("linear", 30, 0.01, 0.5)]
+    ),
+    st.sampled_from(["epsilon", "v", "x0"]),
+    st.sampled_from([None, "multistep", "ddim", "ddpm", "repaint"]),
+    st.integers(1, 30),
+    st.none() | st.floats(0, 1),
+)
+def test_any_run_is_finite_and_the_same_at_any_batch_size(
+    schedule, prediction, sampler, steps, strength
+):
+    spec = Spec(1, 2, 3, schedule, prediction)
+    picture = None if strength is None else np.full(spec.shape, 0.5, np.float32)
+    job = Job(spec, (), Settings(3, sampler, steps, strength=strength), 3, picture=picture)
+    together = finish(job.steps(wavy))
+    apart = np.concatenate([finish(job.steps(wavy, rows)) for rows in (range(1), range(1, 3))])
+    assert together.dtype == np.float32
+    assert np.abs(together).max() <= 1.001
+    np.testing.assert_allclose(together, apart, atol=1e-5)
+    assert len(job.table) == steps or strength is not None
+
+
+def test_an_overflow_is_an_error_and_never_a_picture():
+    with pytest.raises(DdpmError, match="overflowed"):
+        finish(run(TABLES["ddim"], lambda x, t: x * np.nan, np.ones((1, 1, 1, 1)), iter(())))

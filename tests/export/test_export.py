@@ -1,0 +1,101 @@
+import signal
+
+import numpy as np
+import pytest
+
+from ddpm_core import samplers
+from ddpm_core.errors import DdpmError
+from ddpm_core.loop import run
+from ddpm_core.noise import start_noise
+from ddpm_core.progress import silent
+from ddpm_core.spec import Spec
+from ddpm_export import fitting
+from ddpm_export.export import export
+from ddpm_export.regression import Trajectories
+from ddpm_inference import Pipeline
+from ddpm_inference.graph.portable import Portable
+from ddpm_inference.probe import relative_error
+from ddpm_training.checkpoint import read_tensors
+from ddpm_training.loading import find_checkpoint
+from tests.core import mixture
+from tests.support import ROOT, random_unet, refusal, start
+
+RUN = ROOT / "tests" / "fixtures" / "format-1" / "run"
+
+
+def exact(x, t, labels):
+    return mixture.denoiser(x, float(t[0]) + 1)
+
+
+def test_the_averaged_weights_are_exported(tmp_path):
+    export(RUN, tmp_path / "m.onnx", fit=False)
+    (layer,) = (
+        each
+        for each in Pipeline.load(tmp_path / "m.onnx", "cpu").model.layers
+        if each.name == "conv_in"
+    )
+    stored = read_tensors(find_checkpoint(RUN))
+    assert np.array_equal(layer.weights["weight"], stored["average.conv_in.weight"])
+    assert not np.array_equal(layer.weights["weight"], stored["network.conv_in.weight"])
+
+
+def test_a_graph_that_disagrees_with_pytorch_is_not_put_in_place(tmp_path, monkeypatch):
+    (tmp_path / "m.onnx").write_text("earlier")
+    monkeypatch.setattr(Portable, "silu", lambda self, layer, x: x)
+    with pytest.raises(DdpmError, match="off from PyTorch"):
+        export(random_unet(), tmp_path / "m.onnx", fit=False, overwrite=True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_full_disk_a_signal_or_a_taken_name_keeps_the_earlier_model(tmp_path):
+    (tmp_path / "model.onnx").write_text("earlier")
+    assert "--overwrite" in refusal("ddpm-export", RUN, cwd=tmp_path)
+    assert "cannot write" in refusal(
+        "ddpm-export", RUN, "--no-fit", "--overwrite", cwd=tmp_path, file_bytes=9000
+    )
+    with start("ddpm-export", RUN, "--overwrite", cwd=tmp_path) as process:
+        assert "fitting" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate()[1]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_slow_fitting_is_left_out_with_a_word_on_how_to_ask(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(fitting, "PATIENCE", 0)
+    caplog.set_level("INFO", "ddpm")
+    export(random_unet(), tmp_path / "m.onnx")
+    assert "--fit asks for it" in caplog.text
+    assert not Pipeline.load(tmp_path / "m.onnx", "cpu").model.fitted
+
+
+def test_states_between_the_fine_steps_lie_on_the_trajectory():
+    schedule, noise = mixture.SCHEDULE, start_noise([0], (1, 8, 8))
+    fine = Trajectories.solve(schedule, mixture.denoiser, noise)
+    t = samplers.solver_timesteps(schedule, 300)
+    for step in list(run(samplers.multistep(schedule, t), mixture.denoiser, noise, iter(())))[
+        20:280:40
+    ]:
+        assert relative_error(fine.state(float(schedule.level(step.t))), step.x) < 2e-3
+
+
+def test_kept_tables_beat_the_general_solver_on_other_noises():
+    spec = Spec(1, 12, 12, prediction="x0")
+    kept = fitting.fit_samplers(exact, spec, fitting.Effort(16, 2), silent)
+    fresh = Trajectories.solve(spec.schedule, mixture.denoiser, start_noise(range(16), spec.shape))
+    assert {(len(each.table), each.clip) for each in kept} >= {
+        (k, clip) for k in (3, 5, 10) for clip in (True, False)
+    }
+    for each in kept:
+        general = samplers.multistep(
+            spec.schedule, samplers.solver_timesteps(spec.schedule, len(each.table))
+        )
+        assert each.clip or fresh.closeness(each.table) > fresh.closeness(general)
+
+
+def test_a_table_that_loses_is_dropped(monkeypatch):
+    def poor(fine, levels, told):
+        return samplers.ddim(fine.schedule, samplers.trailing(1000, len(levels))), 0.0
+
+    monkeypatch.setattr(fitting, "fit_table", poor)
+    kept = fitting.fit_samplers(exact, Spec(1, 4, 4, prediction="x0"), fitting.Effort(4, 0), silent)
+    assert not [each for each in kept if len(each.table) > 5]

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+
+from ddpm_core.pixels import psnr, to_values
+from ddpm_inference import Pipeline
+from ddpm_inference.cuda import doctor
+from ddpm_inference.cuda.engine import HALF_TOLERANCE
+from ddpm_inference.probe import relative_error
+from ddpm_training.adapter import numpy_network
+from tests.inference.strategies import unets
+from tests.support import assert_same_pictures, inputs, model_of, succeed, write_pictures
+
+pytestmark = pytest.mark.skipif(not doctor.gpu_present(), reason="needs an NVIDIA GPU")
+
+
+@settings(max_examples=10)
+@given(unets())
+def test_the_fused_graph_replays_correctly_at_several_sizes(unet):
+    engine = Pipeline(model_of(unet), "cuda").engine
+    assert "fp16 graph with replay" in engine.describe(1)
+    for seed, count in enumerate((1, 7, 1, 7)):
+        batch = inputs(unet.spec, count, seed)
+        assert (
+            relative_error(engine.network(count)(*batch), numpy_network(unet)(*batch))
+            < HALF_TOLERANCE
+        )
+
+
+def test_a_seed_gives_the_cpus_picture(bundled):
+    assert_same_pictures(
+        Pipeline.load(None, "cuda", "fp32").sample(8, seed=0), bundled.sample(8, seed=0)
+    )
+    half, exact = (
+        to_values(np.concatenate(list(each.batches(each.job(32, seed=0)))))
+        for each in (Pipeline.load(None, "cuda"), bundled)
+    )
+    assert psnr(half, exact).mean() > 40
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs PyTorch with CUDA")
+def test_mixed_precision_training_resumes_and_exports(tmp_path):
+    for steps in (20, 40):
+        options = "--steps", steps, "--device", "cuda", "--precision", "bf16"
+        succeed(
+            "ddpm-train", write_pictures(tmp_path / "data"), "-o", "run", *options, cwd=tmp_path
+        )
+    assert "agrees with PyTorch" in succeed("ddpm-export", "run", "--no-fit", cwd=tmp_path).stderr

@@ -1,0 +1,79 @@
+import logging
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx.reference import ReferenceEvaluator
+
+from ddpm_core.errors import DdpmError
+from ddpm_core.spec import Spec
+from ddpm_inference import Pipeline
+from ddpm_inference.graph import cpu, winograd
+from ddpm_inference.graph.convolution import Method
+from ddpm_inference.probe import relative_error
+from ddpm_inference.runtime import Session, feeds
+from ddpm_training.adapter import numpy_network
+from tests.inference.strategies import unets
+from tests.support import CLASSES, assert_same_pictures, inputs, model_of, random_unet
+
+
+@settings(max_examples=40)
+@given(unets(), st.integers(1, 3), st.sampled_from([1, 8]), st.integers(1, 2))
+def test_any_network_exports_and_both_graphs_agree_with_pytorch(unet, count, tuned_for, threads):
+    model, batch = model_of(unet), inputs(unet.spec, count)
+    expected = numpy_network(unet)(*batch)
+    for graph in (model.portable_graph(), cpu.Cpu(model.spec, model.layers, tuned_for, threads)):
+        assert relative_error(Session(graph, threads)(*batch), expected) < 1e-4
+
+
+@pytest.mark.parametrize("weights_first", [False, True])
+@pytest.mark.parametrize("tile", [0, *winograd.TILES])
+def test_every_method_of_convolution_gives_the_same_answer(monkeypatch, tile, weights_first):
+    def forced(layer, batch, doubled):
+        plain = layer.settings["stride"] == 1
+        return Method(tile * plain, doubled and tile % 2 == 0, weights_first)
+
+    monkeypatch.setattr(cpu, "best_method", forced)
+    unet = random_unet(Spec(3, 38, 44), widths=(8, 8, 16), up_attention=())
+    model, batch = model_of(unet), inputs(unet.spec, 2)
+    answer = Session(cpu.Cpu(model.spec, model.layers, 8, 1), 1)(*batch)
+    assert relative_error(answer, numpy_network(unet)(*batch)) < 2e-5
+
+
+def test_the_file_holds_standard_operators_that_another_runtime_runs(tiny):
+    graph, batch = onnx.load(tiny), inputs(CLASSES, 2)
+    onnx.checker.check_model(graph, full_check=True)
+    assert [each.domain for each in graph.opset_import] == [""]
+    (answer,) = ReferenceEvaluator(graph).run(None, feeds(*batch))
+    assert relative_error(answer, numpy_network(random_unet())(*batch)) < 1e-4
+    assert b"site-packages" not in tiny.read_bytes()
+
+
+def test_a_tuned_graph_that_fails_its_probe_gives_way_to_the_portable_one(
+    tiny, monkeypatch, caplog
+):
+    expected = Pipeline.load(tiny, "cpu").sample(2, seed=0)
+    monkeypatch.setattr(cpu.Cpu, "silu", lambda self, layer, x: x)
+    pipeline = Pipeline.load(tiny, "cpu")
+    with caplog.at_level(logging.WARNING, "ddpm"):
+        assert_same_pictures(pipeline.sample(2, seed=0), expected)
+    assert "probe" in caplog.text
+    assert "portable graph" in pipeline.engine.describe(4)
+
+
+def test_weights_that_no_longer_answer_the_probe_are_refused():
+    model = replace(model_of(random_unet(seed=1)), probe=model_of(random_unet()).probe)
+    with pytest.raises(DdpmError, match="damaged"):
+        Pipeline(model, "cpu").sample()
+
+
+def test_a_large_offset_costs_the_normalisation_no_accuracy():
+    unet = random_unet()
+    unet.conv_in.bias += 30
+    model, batch = model_of(unet), inputs(unet.spec, 2)
+    answer = Session(cpu.Cpu(model.spec, model.layers, 2, 1), 1)(*batch)
+    assert np.isfinite(answer).all()
+    assert relative_error(answer, numpy_network(unet)(*batch)) < 1e-4

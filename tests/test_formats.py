@@ -1,0 +1,52 @@
+"""What users stored must open, whole, in every later release. These fixtures never change."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from ddpm_core.errors import DdpmError
+from ddpm_export.export import export
+from ddpm_inference import Pipeline
+from ddpm_training.loading import find_checkpoint, load_network
+from ddpm_training.options import Budget, Options
+from ddpm_training.train import train
+from tests.support import ROOT, assert_same_pictures
+
+FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
+CASES = json.loads((FIXTURES / "cases.json").read_text())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_stored_model_gives_its_pictures(name):
+    pipeline = Pipeline.load(FIXTURES / CASES[name]["model"], "cpu")
+    assert_same_pictures(
+        pipeline.sample(4, **CASES[name]["settings"]), np.load(FIXTURES / "pictures.npz")[name]
+    )
+
+
+def test_a_stored_run_exports_to_the_same_pictures_and_resumes(tmp_path):
+    export(FIXTURES / "run", tmp_path / "m.onnx", fit=False)
+    found = Pipeline.load(tmp_path / "m.onnx", "cpu").sample(4, **CASES["ddpm"]["settings"])
+    assert_same_pictures(found, np.load(FIXTURES / "pictures.npz")["ddpm"])
+    shutil.copytree(FIXTURES / "run", tmp_path / "run")
+    assert (
+        train(FIXTURES / "data", tmp_path / "run", Budget(steps=401), Options(widths=(8, 8))).step
+        == 401
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda whole: whole[:-100], "not a usable checkpoint"),
+        (lambda whole: whole.replace(b'format\\": 1', b'format\\": 2'), "format 2; upgrade"),
+        (lambda whole: whole.replace(b"ddpm-onnx", b"some-tool"), "ddpm-train did not write it"),
+        (lambda whole: whole.replace(b'blocks\\": 1', b'blocks\\": 2'), "do not match"),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused_with_its_cause(tmp_path, damage, cause):
+    (tmp_path / "a.safetensors").write_bytes(damage(find_checkpoint(FIXTURES / "run").read_bytes()))
+    with pytest.raises(DdpmError, match=cause):
+        load_network(tmp_path / "a.safetensors")

@@ -1,0 +1,113 @@
+import json
+import pickle
+
+import pytest
+import torch
+from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
+
+from ddpm_core.errors import DdpmError
+from ddpm_training.loading import load_network
+from ddpm_training.options import Budget, Options
+from ddpm_training.train import train
+
+BASE = {
+    "sample_size": 8,
+    "block_out_channels": (32, 64, 64),
+    "down_block_types": ("DownBlock2D", "AttnDownBlock2D", "DownBlock2D"),
+    "up_block_types": ("AttnUpBlock2D", "UpBlock2D", "UpBlock2D"),
+}
+
+
+def saved(folder, safe=True, scheduler=None, **config):
+    torch.manual_seed(0)
+    peer = UNet2DModel(**BASE | config).eval()
+    DDPMPipeline(peer, DDPMScheduler(**scheduler or {})).save_pretrained(
+        folder, safe_serialization=safe
+    )
+    return peer
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {
+            "downsample_padding": 0,
+            "flip_sin_to_cos": False,
+            "freq_shift": 1,
+            "attention_head_dim": None,
+            "norm_eps": 1e-2,
+        },
+        {
+            "sample_size": (8, 12),
+            "in_channels": 1,
+            "out_channels": 1,
+            "add_attention": False,
+            "layers_per_block": 1,
+            "safe": False,
+        },
+    ],
+)
+def test_an_imported_network_answers_as_diffusers_does(tmp_path, config):
+    peer, ours = saved(tmp_path, **config), load_network(tmp_path)
+    x, t = torch.randn(2, *ours.spec.shape), torch.tensor([999.0, 3.0])
+    torch.testing.assert_close(ours(x, t), peer(x, t).sample, atol=2e-5, rtol=1e-4)
+
+
+def test_the_schedulers_config_becomes_the_spec(tmp_path):
+    config = {
+        "beta_schedule": "squaredcos_cap_v2",
+        "prediction_type": "v_prediction",
+        "variance_type": "fixed_large",
+    }
+    saved(tmp_path, scheduler=config | {"num_train_timesteps": 400, "clip_sample": False})
+    spec = load_network(tmp_path).spec
+    assert (spec.schedule.kind, spec.schedule.timesteps) == ("cosine", 400)
+    assert (spec.prediction, spec.variance, spec.clip) == ("v", "beta", False)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "value"),
+    [
+        ("unet/config.json", "resnet_time_scale_shift", "scale_shift"),
+        ("unet/config.json", "num_class_embeds", 10),
+        ("unet/config.json", "out_channels", 6),
+        ("unet/config.json", "down_block_types", ["SkipDownBlock2D"] * 3),
+        ("unet/config.json", "from_the_future", True),
+        ("scheduler/scheduler_config.json", "thresholding", True),
+        ("scheduler/scheduler_config.json", "variance_type", "learned_range"),
+        ("scheduler/scheduler_config.json", "rescale_betas_zero_snr", True),
+        ("model_index.json", "vqvae", ["diffusers", "VQModel"]),
+    ],
+)
+def test_an_unsupported_setting_is_refused_by_name(tmp_path, file, name, value):
+    saved(tmp_path)
+    (tmp_path / file).write_text(
+        json.dumps(json.loads((tmp_path / file).read_text()) | {name: value})
+    )
+    with pytest.raises(DdpmError, match=name):
+        load_network(tmp_path)
+
+
+def test_pickled_weights_run_no_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    saved(tmp_path, safe=False)
+    weights = tmp_path / "unet" / "diffusion_pytorch_model.bin"
+    weights.write_bytes(pickle.dumps(Payload(), 2))
+    for source in (tmp_path, weights):
+        with pytest.raises(DdpmError):
+            load_network(source)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_diffusers_model_can_be_fine_tuned_with_classes(data, tmp_path):
+    peer = saved(tmp_path / "peer")
+    config = train(
+        data, tmp_path / "run", Budget(steps=2), Options(start_from=str(tmp_path / "peer"))
+    )
+    assert (config.spec.prediction, config.spec.classes) == ("epsilon", ("blue", "red"))
+    moved = (load_network(tmp_path / "run").conv_in.weight - peer.conv_in.weight).abs().max()
+    assert 0 < moved < 1e-3

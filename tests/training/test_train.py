@@ -1,0 +1,174 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from ddpm_core.errors import DdpmError
+from ddpm_core.spec import Spec
+from ddpm_inference import Pipeline
+from ddpm_training import planning
+from ddpm_training.adapter import numpy_network
+from ddpm_training.checkpoint import read_tensors
+from ddpm_training.data.batches import Batch
+from ddpm_training.data.dataset import Pictures
+from ddpm_training.loading import find_checkpoint, load_network
+from ddpm_training.muon import orthogonalise
+from ddpm_training.objectives import denoising
+from ddpm_training.options import Budget, Machine, Options
+from ddpm_training.run_folder import checkpoints
+from ddpm_training.train import train
+from ddpm_training.unet import outline
+from tests.support import inputs, model_of, write_pictures
+
+SMALL = Options(widths=(16, 16), batch_size=8)
+
+
+def weights(run):
+    return read_tensors(find_checkpoint(run))
+
+
+def test_training_learns_each_classs_colour(tmp_path):
+    colours = {"red": (220, 30, 30), "blue": (20, 60, 200)}
+    for name, colour in colours.items():
+        (tmp_path / "data" / name).mkdir(parents=True)
+        Image.new("RGB", (7, 6), colour).save(tmp_path / "data" / name / "a.png")
+    train(tmp_path / "data", tmp_path / "run", Budget(steps=200), replace(SMALL, batch_size=16))
+    pipeline = Pipeline(model_of(load_network(tmp_path / "run")), "cpu")
+    for name, colour in colours.items():
+        found = np.array(pipeline.sample(4, seed=0, class_=name), float)
+        assert found.shape == (4, 6, 7, 3)
+        assert np.abs(found - colour).mean() < 15
+
+
+def test_the_paper_preset_is_the_papers_recipe():
+    options = Options(preset="paper")
+    pictures = Pictures(
+        np.zeros((2, 3, 32, 32), np.uint8), np.arange(2), ("a", "b"), np.arange(2), np.arange(0)
+    )
+    spec = planning.choose_spec(pictures, options, None)
+    shape, recipe = (
+        planning.choose_architecture(spec, options, 0, None),
+        planning.choose_recipe(pictures, options, False),
+    )
+    assert spec == Spec(3, 32, 32, prediction="epsilon")
+    assert sum(weight.numel() for weight in outline(spec, shape).parameters()) == 35_746_307
+    assert (shape.dropout, recipe.batch_size, recipe.flips, recipe.gradient_clip) == (
+        0.1,
+        128,
+        True,
+        1,
+    )
+    assert [recipe.rate(step) for step in (2500, 5000, 10**6)] == pytest.approx([1e-4, 2e-4, 2e-4])
+    assert (recipe.optimiser, recipe.ema_decay(1)) == ("adam", 0.9999)
+
+
+def test_algorithm_1_draws_every_t_alike_and_descends_on_the_error_in_the_noise():
+    count, seen = 50_000, []
+    clean, noise = torch.rand(count, 1, 1, 1), torch.randn(count, 1, 1, 1)
+
+    def network(x, t, label):
+        seen.append(t.long() + 1)
+        return x
+
+    batch = Batch(clean, noise, np.zeros(count, int), np.random.default_rng(0).random((count, 4)))
+    loss = denoising(Spec(1, 1, 1), "uniform")(network, batch)
+    bar = torch.cumprod(1 - torch.linspace(1e-4, 0.02, 1000), 0)[seen[0] - 1].view(-1, 1, 1, 1)
+    assert loss == pytest.approx(
+        (noise - bar.sqrt() * clean - (1 - bar).sqrt() * noise).square().mean(), rel=1e-4
+    )
+    assert (seen[0].min(), seen[0].max()) == (1, 1000)
+    assert np.histogram(seen[0], 10)[0] == pytest.approx(count / 10, rel=0.05)
+
+
+def test_muon_brings_singular_values_near_one():
+    values = torch.linalg.svdvals(orthogonalise(torch.randn(2, 24, 8) * torch.logspace(0, -1.5, 8)))
+    assert values.min() > 0.6 and values.max() < 1.25
+
+
+@pytest.mark.parametrize(
+    "options", [replace(SMALL, dropout=0.1), replace(SMALL, optimiser="adam", ema=0.5)]
+)
+def test_a_run_trained_further_ends_with_an_unbroken_runs_weights(data, tmp_path, options):
+    for run, budgets in (("whole", [9]), ("parts", [2, 4, 9])):
+        for steps in budgets:
+            train(data, tmp_path / run, Budget(steps=steps), options)
+    torch.testing.assert_close(
+        weights(tmp_path / "parts"), weights(tmp_path / "whole"), rtol=0, atol=0
+    )
+    assert [path.stem[-1] for path in checkpoints(tmp_path / "parts")] == ["4", "9"]
+
+
+def test_accumulation_gives_the_whole_batchs_step(data, tmp_path):
+    for pieces in (1, 3):
+        train(data, tmp_path / str(pieces), Budget(steps=3), SMALL, Machine(accumulate=pieces))
+    whole, cut = (weights(tmp_path / name)["adam.0.exp_avg"] for name in "13")
+    assert (whole - cut).norm() < 0.05 * whole.norm()
+
+
+def test_a_run_shows_previews_a_time_lapse_and_both_losses(data, tmp_path):
+    for steps in (21, 42):
+        train(data, tmp_path / "run", Budget(steps=steps), SMALL)
+    assert Image.open(tmp_path / "run" / "timelapse.gif").n_frames >= 2
+    board = EventAccumulator(str(tmp_path / "run" / "tensorboard")).Reload()
+    assert board.Scalars("loss/held-out")[-1].step == 42
+    assert board.Scalars("loss/training")[-1].value < board.Scalars("loss/training")[0].value
+
+
+def test_a_run_whose_time_is_spent_does_nothing_until_it_gets_more(data, tmp_path):
+    first, again, more = (
+        train(data, tmp_path / "run", Budget(minutes), SMALL)
+        for minutes in (0.002, 0.002, 1e-9 + 0.1)
+    )
+    assert first.step == again.step < more.step
+
+
+def test_a_run_is_never_taken_over_by_other_settings_data_or_files(data, tmp_path):
+    run = tmp_path / "run"
+    train(data, run, Budget(steps=1), SMALL)
+    before = find_checkpoint(run).read_bytes()
+    with pytest.raises(DdpmError, match="seed not given, not 1"):
+        train(data, run, Budget(steps=2), replace(SMALL, seed=1))
+    write_pictures(data / "red", 1, seed=9)
+    with pytest.raises(DdpmError, match="other data"):
+        train(data, run, Budget(steps=2), SMALL)
+    with pytest.raises(DdpmError, match="holds other files"):
+        train(data, data, Budget(steps=2), SMALL)
+    assert find_checkpoint(run).read_bytes() == before
+
+
+def test_a_run_inside_its_data_does_not_learn_its_own_previews(data):
+    train(data, data / "run", Budget(steps=1), SMALL)
+    assert train(data, data / "run", Budget(steps=2), SMALL).spec.classes == ("blue", "red")
+
+
+def test_a_loss_that_is_not_finite_never_reaches_a_checkpoint(data, tmp_path, monkeypatch):
+    run = tmp_path / "run"
+    train(data, run, Budget(steps=2), SMALL)
+    monkeypatch.setattr("ddpm_training.objectives.target", lambda *parts: parts[2] * torch.nan)
+    with pytest.raises(DdpmError, match="not finite"):
+        train(data, run, Budget(steps=50), SMALL)
+    assert [path.stem[-2:] for path in checkpoints(run)] == ["02"]
+
+
+@pytest.mark.parametrize("classes", [True, False])
+def test_fine_tuning_starts_from_the_models_answers(data, tmp_path, classes):
+    train(data, tmp_path / "base", Budget(steps=10), SMALL)
+    write_pictures(data / "green", 4)
+    options = Options(start_from=str(tmp_path / "base"), learning_rate=1e-9, classes=classes)
+    train(data, tmp_path / "tuned", Budget(steps=1), options)
+    base, tuned = (load_network(tmp_path / name) for name in ("base", "tuned"))
+    x, t, _ = inputs(base.spec, 2)
+    # Red keeps its embedding; green is new, and starts as no class.
+    before, after = (np.array([1, 2]), np.array([2, 1])) if classes else (np.array([2, 2]), None)
+    np.testing.assert_allclose(
+        numpy_network(tuned)(x, t, after), numpy_network(base)(x, t, before), atol=1e-4
+    )
+
+
+def test_a_schedule_that_leaves_signal_is_refused_and_fewer_timesteps_are_not():
+    with pytest.raises(DdpmError, match="59% of the signal"):
+        planning.choose_schedule(Options(beta=(1e-4, 0.002)))
+    assert planning.choose_schedule(Options(timesteps=200)).signal_scale(200) < 0.01

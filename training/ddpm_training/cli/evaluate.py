@@ -1,0 +1,77 @@
+"""ddpm-eval."""
+
+import itertools
+import json
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Console
+from rich.table import Table
+from typer import Argument, Option
+
+from ddpm_core.errors import require
+from ddpm_core.files import check_writable, write_file
+from ddpm_core.pixels import to_png
+from ddpm_core.progress import log
+from ddpm_core.settings import Sampler
+from ddpm_inference import Pipeline
+from ddpm_inference.console import progress_bar
+from ddpm_training.evaluation.evaluate import COUNT, NOTE, Evaluation, evaluate
+
+
+def _print(result: Evaluation) -> None:
+    table = Table(
+        "pictures", "count", "Fréchet", "kernel", "precision", "recall", "copies", box=None
+    )
+    for each in result.scores:
+        shares = (f"{share:.1%}" for share in (each.precision, each.recall, each.copies))
+        table.add_row(
+            each.pictures, f"{each.count:,}", f"{each.frechet:.1f}", f"{each.kernel:.3f}", *shares
+        )
+    Console().print(table)
+    if result.bits_per_dimension is not None:
+        print(f"bits per dimension (variational bound, held out): {result.bits_per_dimension:.2f}")
+    print(NOTE)
+
+
+def command(
+    names: Annotated[
+        list[str], Argument(metavar="[MODEL] DATA", help="Default model: the bundled one.")
+    ],
+    n: Annotated[int, Option("-n", help="How many samples.")] = COUNT,
+    out: Annotated[
+        Path, Option("-o", "--out", help="Gets scores.json and nearest.png, numbered.")
+    ] = Path("eval"),
+    sampler: Annotated[Sampler | None, Option(help="As for ddpm-infer.")] = None,
+    steps: Annotated[int | None, Option(help="As for ddpm-infer.")] = None,
+    guidance: Annotated[float | None, Option(help="As for ddpm-infer.")] = None,
+    seed: Annotated[int, Option(help="Of the first sample.")] = 0,
+    device: Annotated[str, Option(help="Where to sample: auto, cpu, cuda or cuda:N.")] = "auto",
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Score a model against its training pictures. The scores are not Inception FID."""
+    require(len(names) <= 2, "give one model and one set of pictures")
+    pipeline = Pipeline.load(names[0] if len(names) == 2 else None, device)
+    check_writable(out / "scores.json", overwrite=True)
+    with progress_bar() as report:
+        result = evaluate(
+            pipeline,
+            names[-1],
+            n,
+            report=report,
+            sampler=sampler,
+            steps=steps,
+            guidance=guidance,
+            seed=seed,
+        )
+    text = json.dumps(result.to_dict(), indent=2)
+    if as_json:
+        print(text)
+    else:
+        _print(result)
+    endings = (f"-{number}" if number > 1 else "" for number in itertools.count(1))
+    pairs = ((out / f"scores{each}.json", out / f"nearest{each}.png") for each in endings)
+    scores, sheet = next(pair for pair in pairs if not any(path.exists() for path in pair))
+    write_file(scores, f"{text}\n".encode())
+    write_file(sheet, to_png(result.sheet))
+    log.info(f"wrote {scores} and {sheet}")

@@ -1,0 +1,89 @@
+"""From a trained model to a run folder whose model needs one, two or four calls."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ddpm_core.errors import require
+from ddpm_core.progress import Report, silent
+from ddpm_core.spec import Spec
+from ddpm_training.checkpoint import Config
+from ddpm_training.data.dataset import Pictures
+from ddpm_training.distillation import student_spec, trajectory_regression
+from ddpm_training.loading import load_network
+from ddpm_training.options import DEFAULT_BUDGETS, Budget, Machine
+from ddpm_training.recipe import Recipe
+from ddpm_training.sitting import sitting
+from ddpm_training.unet import UNet
+
+_RECIPE = Recipe(learning_rate=6e-3, batch_size=8, flips=False)
+"""A batch counts trajectories, each of which gives seven jumps to learn."""
+
+
+def _blanks(spec: Spec) -> Pictures:
+    """Batches bring only noise and labels, and labels are as frequent as in the teacher's data."""
+    counts, indices = np.array(spec.class_counts or [1]), np.arange(2**16 + 16)
+    labels = np.random.default_rng(0).choice(len(counts), len(indices), p=counts / counts.sum())
+    pixels = np.broadcast_to(np.uint8(0), (len(indices), *spec.shape))
+    return Pictures(pixels, labels, spec.classes, indices[16:], indices[:16])
+
+
+def distill(
+    source: str | Path,
+    run: str | Path,
+    budget: Budget = Budget(),
+    machine: Machine = Machine(),
+    *,
+    guidance: float | None = None,
+    seed: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    report: Report = silent,
+    started: float | None = None,
+) -> Config:
+    """Distil `source` in the folder `run`, or resume what is there. `guidance` is folded in."""
+    teacher = load_network(source)
+    if guidance is not None:
+        require(teacher.spec.guidance is not None, "this model takes no guidance")
+        teacher.spec = replace(teacher.spec, guidance=guidance)
+    spec, digest = student_spec(teacher.spec), hashlib.sha256()
+    for weight in teacher.state_dict().values():
+        digest.update(weight.contiguous().numpy())
+    changes: dict[str, Any] = {
+        "seed": seed,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+    }
+    options = {"distillation": True, "guidance": guidance} | changes
+    with sitting(Path(run), budget, DEFAULT_BUDGETS["auto"], machine, started) as this:
+        this.check_same(options, digest.hexdigest())
+        if this.saved and this.finished():
+            return this.saved
+        config, fresh = this.saved, None
+        if config is None:
+            recipe = (
+                replace(_RECIPE, batch_size=32)
+                if this.accelerator.device.type == "cuda"
+                else _RECIPE
+            )
+            recipe = replace(
+                recipe, **{name: value for name, value in changes.items() if value is not None}
+            )
+            config = Config(
+                spec,
+                replace(teacher.shape, dropout=0.0),
+                recipe,
+                options,
+                str(source),
+                digest.hexdigest(),
+            )
+            fresh = UNet(spec, config.architecture)
+            fresh.load_state_dict(teacher.state_dict())
+        half = this.accelerator.mixed_precision == "bf16"
+        objective = trajectory_regression(
+            teacher.placed(this.accelerator.device), config.spec, half
+        )
+        return this.learn(config, fresh, _blanks(spec), objective, report)

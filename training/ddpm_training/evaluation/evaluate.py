@@ -1,0 +1,124 @@
+"""Scoring a model's samples beside real pictures that it has not seen."""
+
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ddpm_core.errors import check_whole, require
+from ddpm_core.pixels import grid
+from ddpm_core.progress import Report, silent
+from ddpm_core.schedule import Array
+from ddpm_inference import Pipeline
+from ddpm_inference.cores import usable_cores
+from ddpm_inference.record import job_options
+from ddpm_training.data.dataset import Pictures, decode
+from ddpm_training.data.find import find_source
+from ddpm_training.evaluation import copies, distances, features
+from ddpm_training.evaluation.likelihood import bits_per_dimension
+
+COUNT = 500
+NOTE = (
+    "Distances are in DINOv2 features. They are not Inception FID and cannot be compared with it."
+)
+_MOST_COUNT, _FEWEST = 10_000, distances.NEIGHBOURS + 1
+_LIKELIHOOD_PICTURES = 64
+
+
+@dataclass(frozen=True)
+class Scores:
+    pictures: str
+    count: int
+    frechet: float
+    kernel: float
+    precision: float
+    recall: float
+    copies: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    about: dict[str, Any]
+    scores: list[Scores]
+    bits_per_dimension: float | None
+    """On held-out pictures; None with none of those, and for a distilled model."""
+    sheet: Array
+    """Rows of a sample and its three nearest training pictures; those most like a copy first."""
+
+    def to_dict(self) -> dict[str, Any]:
+        scores = [asdict(each) for each in self.scores]
+        return self.about | {
+            "scores": scores,
+            "bits_per_dimension": self.bits_per_dimension,
+            "note": NOTE,
+        }
+
+
+def evaluate(
+    pipeline: Pipeline,
+    data: str | Path,
+    n: int = COUNT,
+    *,
+    report: Report = silent,
+    **settings: Any,
+) -> Evaluation:
+    """Score `n` samples against the training split of `data`. `settings` are those of sampling."""
+    check_whole("the number of samples", n, _FEWEST, _MOST_COUNT)
+    torch.set_num_threads(usable_cores())
+    settings.setdefault("seed", 0)
+    job, source, spec = pipeline.job(n, **settings), find_source(data), pipeline.spec
+    extract = features.load_dinov2(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        pictures = decode(source, spec.shape, Path(scratch), report=report)
+        require(
+            len(pictures.training) >= _FEWEST, f"{data} needs at least {_FEWEST} training pictures"
+        )
+        batches: list[Array] = []
+        for batch in pipeline.batches(job):
+            batches.append(batch)
+            report(sum(map(len, batches)) / n, "sampling")
+        samples, random = np.concatenate(batches), np.random.default_rng(0)
+        real = pictures.pixels[random.permutation(pictures.held_out)[:n]]
+        reference = extract(
+            pictures.pixels[random.permutation(pictures.training)[: max(n, 2000)]], report
+        )
+
+        def score(name: str, seen: Array, apart: Array) -> Scores:
+            return Scores(
+                name,
+                len(seen),
+                distances.frechet_distance(seen, reference),
+                distances.kernel_distance(seen, reference),
+                *distances.precision_and_recall(seen, reference[: len(seen)]),
+                float(copies.copied(apart).mean()),
+            )
+
+        seen, (neighbours, apart) = extract(samples, report), copies.nearest(samples, pictures)
+        scores = [score("samples", seen, apart)]
+        if len(real) >= _FEWEST:
+            if len(real) < n:  # every score depends on the count
+                scores.append(score("samples", seen[: len(real)], apart[: len(real)]))
+            scores.append(
+                score("real, held out", extract(real, report), copies.nearest(real, pictures)[1])
+            )
+        bits, some = None, real[:_LIKELIHOOD_PICTURES]
+        if len(some) and not spec.distilled:
+            bits = bits_per_dimension(pipeline.engine.network(len(some)), spec, some, report)
+        about = {
+            "model": pipeline.model.name,
+            "settings": job_options(job, range(n)),
+            "features": f"{features.MODEL} at {features.input_side(*spec.shape[1:])} px",
+            "reference_pictures": len(reference),
+        }
+        return Evaluation(about, scores, bits, _sheet(samples, pictures, neighbours, apart))
+
+
+def _sheet(samples: Array, pictures: Pictures, neighbours: Array, apart: Array) -> Array:
+    shown = np.argsort(apart[:, 0] / (np.median(apart, axis=1) + 1e-9))[:36]
+    strips = [
+        grid(np.concatenate([samples[[i]], pictures.pixels[neighbours[i, :3]]]), 4) for i in shown
+    ]
+    return grid(np.stack(strips), 3, gap=8)
