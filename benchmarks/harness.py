@@ -30,12 +30,18 @@ def timed(function):
 
 def interleaved(functions, seconds=10.0):
     """Each function's median time over rounds that take turns, so that all meet the same noise."""
-    warming = sum(timed(function) for function in functions.values())
+    warming = {name: timed(function) for name, function in functions.items()}
     times = {name: [] for name in functions}
-    for _ in range(max(3, min(25, int(seconds / warming)))):
+    for _ in range(
+        max(3, min(15, int(seconds / sum(max(each, 0.2) for each in warming.values()))))
+    ):
         for name, function in functions.items():
             time.sleep(0.05)  # until the last one's threads stop spinning
-            times[name].append(timed(function))
+            # A quick function is repeated, as a sampling loop would.
+            turn = [timed(function)]
+            while sum(turn) < 0.15:
+                turn.append(timed(function))
+            times[name].append(median(turn))
     return {name: median(each) for name, each in times.items()}
 
 
@@ -68,6 +74,6 @@ def publish(name, rows, write):
     if write:
         page = DOCS / "performance.md"
         marks = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-        text, found = re.subn(marks, lambda _: f"{table}\n", page.read_text())
+        text, found = re.subn(marks, lambda _: f"{table}\n", page.read_text(), count=1)
         assert found == 1, f"{page} has no place for {name}"
         page.write_text(text)

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import signal
 import socket
 import subprocess
 import sys
@@ -65,6 +66,7 @@ def start(*words, cwd=None, file_bytes=None, memory_bytes=None, env=None, errors
     """Start a command. A cap on file size fails a write just as a full disk does."""
 
     def cap():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
         for kind, limit in (
             (resource.RLIMIT_FSIZE, file_bytes),
             (resource.RLIMIT_DATA, memory_bytes),

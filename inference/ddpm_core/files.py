@@ -11,40 +11,64 @@ from ddpm_core.errors import DdpmError, require
 PARTIAL = ".partial"
 
 
-@contextmanager
-def whole_file(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """Yield a hidden path to write, which becomes `path` only if the block succeeds.
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".{secrets.token_hex(6)}{PARTIAL}")
 
-    A durable file also survives a power cut, at the cost of waiting for the disk.
-    """
-    partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL}")
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        if durable:
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-        partial.replace(path)
+        yield
     except OSError as error:
         raise DdpmError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        if os.path.lexists(partial):
-            partial.unlink()
 
 
-def write_file(path: Path, content: bytes, *, durable: bool = True) -> None:
-    with whole_file(path, durable=durable) as partial:
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write, which becomes `path` once it is whole and on the disk."""
+    partial = _hidden_beside(path)
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with whole_file(path) as partial:
         partial.write_bytes(content)
+
+
+def write_if_free(path: Path, content: bytes) -> bool:
+    """Write one of many small files, unless its name is taken or another process is taking it."""
+    partial = path.with_name(f".{path.name}{PARTIAL}")
+    with _writing(path):
+        try:
+            file = partial.open("xb")
+        except FileExistsError:
+            return False
+        try:
+            with file:
+                file.write(content)
+            if not path.exists():
+                partial.replace(path)
+                return True
+        except BaseException:
+            partial.unlink(missing_ok=True)
+            raise
+        partial.unlink()
+        return False
 
 
 def check_writable(path: Path, *, overwrite: bool = False) -> None:
     """Find out now, not after the long work, that `path` cannot or must not be written."""
     require(not path.is_dir(), f"{path} is a folder; give the name of a file")
     require(overwrite or not path.exists(), f"{path} exists; choose another name or --overwrite")
-    trial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL}")
-    try:
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        trial.touch()
+        (trial := _hidden_beside(path)).touch()
         trial.unlink()
-    except OSError as error:
-        raise DdpmError(f"cannot write {path}: {error.strerror}") from error

@@ -10,7 +10,7 @@ from ddpm_core.schedule import Array, Schedule
 
 _STEPS = 40
 _ROUNDS = 6
-_ENOUGH_DB = 40.0
+_ENOUGH_DB = 42.0
 
 
 def invert(
@@ -29,9 +29,10 @@ def invert(
         report(len(rounds) / _ROUNDS, "inverting")
         start = float(schedule.signal_scale(t[0])) * aim
         noise = finish(run(upwards, denoiser, start, iter(())))
-        back = finish(run(table, denoiser, noise, iter(())))
-        rounds.append((float(psnr(np.clip(back, -1, 1), picture)[0]), noise))
+        back = np.clip(finish(run(table, denoiser, noise, iter(()))), -1, 1)
+        rounds.append((float(psnr(back, picture)[0]), noise))
         if rounds[-1][0] >= _ENOUGH_DB:
             break
-        aim = aim + (picture - back)
+        # No trajectory ends outside the pixel range, so aiming there sends the noise far off.
+        aim = np.clip(aim + picture - back, -1, 1)
     return max(rounds, key=lambda each: each[0])[1]

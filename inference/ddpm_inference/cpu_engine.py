@@ -10,12 +10,15 @@ from ddpm_core.schedule import Array
 from ddpm_inference.cores import usable_cores
 from ddpm_inference.engine import Candidate, first_sound
 from ddpm_inference.graph.cpu import Cpu
+from ddpm_inference.graph.layers import flops
 from ddpm_inference.model_file import Model
 from ddpm_inference.runtime import Session
 
 _VALUES_IN_CACHE = 800_000
 """A piece's largest map should hold about this many floats."""
 _MOST_IN_PIECE = 16
+_FLOPS_WORTH_TUNING = 1.5e9
+"""For a core in a call. Below it, the tuned graph's many nodes cost more than they save."""
 
 
 class CpuEngine:
@@ -23,32 +26,34 @@ class CpuEngine:
         self.model, self.cores = model, usable_cores()
         largest = max(layer.values for layer in model.layers)
         self._piece = int(np.clip(_VALUES_IN_CACHE // largest, 1, _MOST_IN_PIECE))
+        self._flops = flops(model.layers)
         self.batch_size = self._piece * self.cores
         self._streams = ThreadPoolExecutor(self.cores, "ddpm-stream")
-        self._graphs: dict[bool, tuple[str, Network]] = {}
+        self._graphs: dict[tuple[bool, bool], tuple[str, Network]] = {}
         self._deriving = threading.Lock()
 
     def _graph(self, rows: int) -> tuple[str, Network]:
-        """Streams need no waiting between layers, so they win as soon as most cores get one."""
+        # Streams need no waiting between layers, so they win as soon as most cores get one.
         streams = rows > max(1, self.cores // 2)
+        tuned = min(rows / self.cores, self._piece) * self._flops >= _FLOPS_WORTH_TUNING
         with self._deriving:
-            if streams not in self._graphs:
-                # Fixed, so that a picture's rounding does not depend on what ran before it.
-                batch, threads = (min(self._piece, 8), 1) if streams else (1, self.cores)
-                model, wrap = self.model, self._in_pieces if streams else lambda session: session
-                candidates = (
-                    Candidate(
-                        "tuned graph",
-                        lambda: wrap(
-                            Session(Cpu(model.spec, model.layers, batch, threads), threads)
-                        ),
-                    ),
-                    Candidate(
-                        "portable graph", lambda: wrap(Session(model.portable_graph(), threads))
-                    ),
-                )
-                self._graphs[streams] = first_sound(model, candidates, rows)
-            return self._graphs[streams]
+            if (streams, tuned) not in self._graphs:
+                self._graphs[streams, tuned] = self._derive(streams, tuned, rows)
+            return self._graphs[streams, tuned]
+
+    def _derive(self, streams: bool, tuned: bool, rows: int) -> tuple[str, Network]:
+        model = self.model
+        batch, threads = (min(self._piece, 8), 1) if streams else (1, self.cores)
+
+        def opened(graph: Cpu | bytes) -> Network:
+            session = Session(graph, threads)
+            return self._in_pieces(session) if streams else session
+
+        portable = Candidate("portable graph", lambda: opened(model.portable_graph()))
+        faster = Candidate(
+            "tuned graph", lambda: opened(Cpu(model.spec, model.layers, batch, threads))
+        )
+        return first_sound(model, [faster] * tuned + [portable], rows)
 
     def _in_pieces(self, session: Network) -> Network:
         def network(x: Array, t: Array, labels: Array | None) -> Array:

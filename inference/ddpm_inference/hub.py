@@ -14,7 +14,7 @@ def is_hub_id(name: str | Path) -> bool:
         isinstance(name, str)
         and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII) is not None
         and path.suffix not in (".onnx", ".safetensors")
-        and not path.exists()
+        and not path.parent.is_dir()
     )
 
 

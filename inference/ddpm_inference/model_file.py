@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
@@ -92,6 +93,28 @@ def _parse(path: Path) -> onnx.ModelProto:
     return model
 
 
+def _layers(entries: list[dict[str, Any]], graph: onnx.GraphProto) -> list[Layer]:
+    check_whole("the number of layers", len(entries), 1, limits.LAYERS)
+    tensors, layers = {each.name: each for each in graph.initializer}, []
+    for entry in entries:
+        name, inputs, shape = entry["name"], tuple(entry["inputs"]), tuple(entry["shape"])
+        # Each tensor is taken once, so that a small file cannot ask for many copies.
+        weights = {
+            role: numpy_helper.to_array(tensors.pop(f"{name}.{role}")) for role in entry["weights"]
+        }
+        layers.append(Layer(entry["op"], name, inputs, shape, entry["settings"], weights))
+    return layers
+
+
+def _tables(entries: list[dict[str, Any]], spec: Spec) -> list[Fitted]:
+    check_whole("the number of tables", len(entries), 0, limits.TABLES)
+    fitted = [Fitted.from_dict(entry) for entry in entries]
+    for each in fitted:
+        for t in each.table.t[:-1]:
+            check_number("a table's timestep", t, 1, spec.schedule.timesteps)
+    return fitted
+
+
 def read_model(source: str | Path | None = None) -> Model:
     """Read a file, a Hub id or, with no source, the bundled model."""
     path = BUNDLED if source is None else Path(source)
@@ -106,38 +129,18 @@ def read_model(source: str | Path | None = None) -> Model:
     require(path.is_file(), f"{source or path} does not exist")
     with blame(f"{source or path} is not a usable model"):
         model = _parse(path)
+        (text,) = (each.value for each in model.metadata_props if each.key == _KEY)
         with blame("its metadata is damaged"):
-            metadata = json.loads(
-                next(each.value for each in model.metadata_props if each.key == _KEY)
-            )
+            metadata = json.loads(text)
             version = metadata["format"]
         require(
             version == FORMAT, f"it has format {version}; upgrade ddpm-onnx, which reads {FORMAT}"
         )
         with blame("its metadata is damaged"):
-            spec = Spec.from_dict(metadata["spec"])
-            check_whole("the number of layers", len(metadata["layers"]), 1, limits.LAYERS)
-            check_whole("the number of tables", len(metadata["tables"]), 0, limits.TABLES)
-            tensors = {each.name: each for each in model.graph.initializer}
-            layers = [
-                Layer(
-                    *(
-                        each["op"],
-                        each["name"],
-                        tuple(each["inputs"]),
-                        tuple(each["shape"]),
-                        each["settings"],
-                    ),
-                    {
-                        role: numpy_helper.to_array(tensors[f"{each['name']}.{role}"])
-                        for role in each["weights"]
-                    },
-                )
-                for each in metadata["layers"]
-            ]
+            spec, layers = (
+                Spec.from_dict(metadata["spec"]),
+                _layers(metadata["layers"], model.graph),
+            )
             require(layers[-1].shape == spec.shape, "the network does not fit the spec")
-            fitted = [Fitted.from_dict(each) for each in metadata["tables"]]
-            for each in fitted:
-                for t in each.table.t[:-1]:
-                    check_number("a table's timestep", t, 1, spec.schedule.timesteps)
+            fitted = _tables(metadata["tables"], spec)
             return Model(name, spec, layers, Probe(**metadata["probe"]), fitted, path)

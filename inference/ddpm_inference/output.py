@@ -10,7 +10,7 @@ import numpy as np
 
 from ddpm_core import limits
 from ddpm_core.errors import require
-from ddpm_core.files import check_writable, whole_file, write_file
+from ddpm_core.files import check_writable, whole_file, write_file, write_if_free
 from ddpm_core.pixels import grid, to_png
 from ddpm_core.reading import SUFFIXES
 from ddpm_core.schedule import Array
@@ -41,9 +41,9 @@ def _write_folder(folder: Path, batches: Iterable[Array], record: Record) -> Non
     taken = (re.fullmatch(r"(\d{7,})\.png", path.name) for path in folder.iterdir())
     number = max((int(match[1]) for match in taken if match), default=-1) + 1
     for row, pixels in enumerate(picture for batch in batches for picture in batch):
-        while (path := folder / f"{number:07d}.png").exists():
+        content = to_png(pixels, record(range(row, row + 1)))
+        while not write_if_free(folder / f"{number:07d}.png", content):
             number += 1
-        write_file(path, to_png(pixels, record(range(row, row + 1))), durable=False)
         number += 1
 
 

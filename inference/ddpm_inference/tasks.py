@@ -94,7 +94,9 @@ def write_forward(
         batches,
         count,
         spec.shape,
-        lambda rows: record(pipeline.model, options, t=times[rows.start : rows.stop]),
+        lambda rows: record(
+            pipeline.model, options, **({} if len(rows) > 1 else {"index": rows.start})
+        ),
         count if count <= 16 else None,
     )
     log.info(f"wrote {count} pictures to {out}")

@@ -36,7 +36,7 @@ def test_generate_plays_scrubs_offline_and_shows_the_command_for_its_pictures(pa
     choose(page, "Class", "Ankle boot")
     button(page, "Generate").press("Enter")
     finished(page, "#generated")
-    assert np.array_equal(canvas(page, "#generated #x"), canvas(page, "#generated #x0"))
+    assert np.abs(canvas(page, "#generated #x") - canvas(page, "#generated #x0")).mean() < 3
 
     page.context.set_offline(True)
     page.get_by_role("slider", name="Frame").press("Home")

@@ -48,6 +48,14 @@ def test_earlier_pictures_are_never_overwritten(tmp_path):
     assert kept.read_bytes() == before
 
 
+def test_two_commands_can_fill_one_folder(tmp_path):
+    options = "ddpm-infer", "-n", 600, "--steps", 1, "--seed"
+    with start(*options, 0, cwd=tmp_path), start(*options, 600, cwd=tmp_path) as second:
+        second.wait()
+        wait_until(lambda: len(list(tmp_path.glob("out/*.png"))) >= 1200, 30)
+    assert sorted(record_in(path)["seed"] for path in tmp_path.glob("out/*")) == list(range(1200))
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -72,7 +72,7 @@ def card(machine):
 
     def open_network(graph, index, replay):
         half = isinstance(graph, Cuda)
-        session = Session(expanded(graph.spec, graph.layers) if half else graph, 1)
+        session = Session(expanded(graph.node.spec, graph.layers) if half else graph, 1)
         inner = Replay(session, ("cpu", 0)) if replay else session
         state.indices.add(index)
 

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from ddpm_core.errors import DdpmError
 from ddpm_core.spec import Spec
-from ddpm_inference import Pipeline
+from ddpm_inference import Pipeline, cpu_engine
 from ddpm_inference.graph import cpu, winograd
 from ddpm_inference.graph.convolution import Method
 from ddpm_inference.probe import relative_error
@@ -56,6 +56,7 @@ def test_a_tuned_graph_that_fails_its_probe_gives_way_to_the_portable_one(
     tiny, monkeypatch, caplog
 ):
     expected = Pipeline.load(tiny, "cpu").sample(2, seed=0)
+    monkeypatch.setattr(cpu_engine, "_FLOPS_WORTH_TUNING", 0)
     monkeypatch.setattr(cpu.Cpu, "silu", lambda self, layer, x: x)
     pipeline = Pipeline.load(tiny, "cpu")
     with caplog.at_level(logging.WARNING, "ddpm"):

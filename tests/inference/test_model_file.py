@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ddpm_inference import DdpmError, Pipeline
+from ddpm_inference import DdpmError, Pipeline, cpu_engine
 from tests.support import refusal
 
 
@@ -90,7 +90,8 @@ def test_sizes_past_the_limits_are_refused_under_a_cap_on_memory_and_time(
 
 @settings(max_examples=150)
 @given(st.data())
-def test_damaged_bytes_give_pictures_or_our_own_error(tiny, tmp_path, data):
+def test_damaged_bytes_give_pictures_or_our_own_error(tiny, tmp_path, monkeypatch, data):
+    monkeypatch.setattr(cpu_engine, "_FLOPS_WORTH_TUNING", 0)
     content = bytearray(tiny.read_bytes())
     # The nodes come first and the metadata last; the weights between have no structure.
     for place in data.draw(st.lists(st.integers(-14_000, 14_000), min_size=1, max_size=3)):

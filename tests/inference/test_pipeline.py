@@ -22,6 +22,13 @@ def test_a_picture_depends_on_its_seed_and_not_on_its_batch(bundled, settings):
     assert psnr(values(five[:1]), values(five[1:2])) < 20
 
 
+def test_a_large_batch_takes_the_tuned_graph_and_gives_the_same_pictures(bundled):
+    count = bundled.engine.batch_size
+    assert "tuned" in bundled.engine.describe(count)
+    assert "portable" in bundled.engine.describe(1)
+    assert_same_pictures(bundled.sample(count, seed=0)[:2], bundled.sample(2, seed=0, batch_size=1))
+
+
 def test_the_last_step_of_denoise_is_what_sample_gives(bundled):
     steps = list(bundled.denoise(2, seed=1, steps=6))
     assert [(step.number, step.total) for step in steps] == [(k, 6) for k in range(1, 7)]

@@ -122,7 +122,8 @@ def choose_architecture(
     shape = Architecture() if options.preset == "paper" else _sized_network(spec, work)
     widths, attention = changes.get("widths", shape.widths), options.attention
     if options.preset == "paper":
-        changes["groups"] = math.gcd(shape.groups, *widths)
+        # A group of one channel would normalise the time embedding away.
+        changes["groups"] = math.gcd(shape.groups, *(width // 4 for width in widths))
         if attention is None:  # at 16 × 16, or the level nearest to that
             attention = (int(np.clip(round(math.log2(spec.height / 16)), 0, len(widths) - 1)),)
     else:

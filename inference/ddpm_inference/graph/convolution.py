@@ -18,7 +18,7 @@ _COPY = 6.0
 """Moving one activation."""
 _LANES = 16
 """A product's columns are computed in runs of this many."""
-_TILES_IN_CACHE = 256
+_TILES_IN_CACHE = 64
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ class Method:
         count = math.prod(-(-side // self.tile) for side in layer.shape[1:])
         pieces = len(pieces_of(count, batch))
         tiles = batch * count // pieces
-        copies = 7 * inputs + 4 * outputs
+        # Tiles that overhang the map cost one more Gather, to drop what is spare.
+        overhang = any(side % self.tile for side in layer.shape[1:])
+        copies = 7 * inputs + (4 + overhang) * outputs
         products = inputs * lanes * (tiles + _PACK)
         if self.weights_first:
             copies += 3 * inputs + 2 * outputs

@@ -38,6 +38,10 @@ class Layer:
         )
         for side in self.shape[1:]:
             check_whole("a map's side", side, 1, limits.SIDE)
+        if self.op == "conv":
+            window = *self.weights["weight"].shape[2:], self.settings["stride"]
+            for size in (*window, *self.settings["pads"]):
+                check_whole("a convolution's kernel, stride or padding", size, 0, 3)
 
     @property
     def values(self) -> int:

@@ -7,7 +7,13 @@ import numpy as np
 from ddpm_core.schedule import Array
 
 # Larger tiles than these lose too many of fp32's digits.
-_POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 2), 4: (0, 1, -1, 2, -2), 5: (0, 1, -1, 2, -0.5, 0.5)}
+_POINTS = {
+    2: (0, 1, -1),
+    3: (0, 1, -1, 2),
+    4: (0, 1, -1, 2, -2),
+    5: (0, 1, -1, 2, -0.5, 0.5),
+    6: (0, 1, -1, 2, -2, 0.5, -0.5),
+}
 TILES = tuple(_POINTS)
 
 

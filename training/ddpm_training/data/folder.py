@@ -73,11 +73,7 @@ def folder_source(root: Path) -> Source:
     for file in files:
         # A file that cannot be opened is named when it is decoded.
         with suppress(OSError), open(file, "rb", buffering=0) as stream:  # noqa: PTH123
-            # The ends of a file tell pictures apart without reading a large set twice.
-            digest.update(stream.read(1 << 16))
-            size = stream.seek(0, os.SEEK_END)
-            stream.seek(max(1 << 16, size - 4096))
-            digest.update(stream.read() + str(size).encode())
+            digest.update(hashlib.sha256(stream.read()).digest())
     return Source(
         str(root.resolve()),
         files.__getitem__,
