@@ -65,7 +65,7 @@ def openvino_network(path, shapes):
     return lambda *batch: compiled(feeds(*batch))[0]
 
 
-def calls(name, counts, most_gflop):
+def calls(name, counts, most_gflop, compiled):
     pipeline, cores = Pipeline.load(model_file(name), "cpu"), usable_cores()
     spec, plain = pipeline.spec, BUNDLED
     networks = {"portable": Session(pipeline.model.portable_graph(), cores)}
@@ -83,7 +83,7 @@ def calls(name, counts, most_gflop):
             "OpenVINO": openvino_network(plain, shapes),
             "ours": pipeline.engine.network(count),
         }
-        if count == 8 and name != "bundled":  # each shape takes about a minute to compile
+        if count == 8 and compiled:
             torch.compiler.reset()
             entrants["torch.compile"] = torch_network(
                 torch.compile(peer, options={"freezing": True})
@@ -93,7 +93,7 @@ def calls(name, counts, most_gflop):
             key: relative_error(each, answers["ONNX Runtime"]) for key, each in answers.items()
         }
         assert max(errors.values()) < TOLERANCE, errors
-        times = interleaved({key: partial(network, *batch) for key, network in entrants.items()}, 6)
+        times = interleaved({key: partial(network, *batch) for key, network in entrants.items()}, 9)
         row = {"network": name, "images": count}
         row |= {
             key: f"{times[key] / count * 1e3:.4g}" if key in times else ""
@@ -108,7 +108,7 @@ def calls(name, counts, most_gflop):
 
 
 def commands(name):
-    jobs = [(1, 20), (8, 20), (64, 20)] if name in ("bundled", "CIFAR-10") else [(1, 3), (4, 3)]
+    jobs = [(1, 20), (8, 20), (64, 4)] if name in ("bundled", "CIFAR-10") else [(4, 2)]
     for count, steps in jobs:
         with tempfile.TemporaryDirectory() as out:
             options = (
@@ -158,18 +158,19 @@ def plot(rows):
     figure.savefig(DOCS / "cpu.png", dpi=100)
 
 
-def main(
-    only: str = "", most_gflop: float = 1200, whole_commands: bool = True, write: bool = False
-):
-    """Time each network whose name holds --only, leaving out calls of more than --most-gflop."""
+def main(only: str = "", most_gflop: float = 1000, compile_all: bool = False, write: bool = False):
+    """Time each network whose name holds --only, leaving out calls of more than --most-gflop.
+
+    torch.compile takes a minute for each shape, so by default it gets two networks at 8 images.
+    """
     torch.set_num_threads(usable_cores())
     names = [name for name in NAMES if only in name]
-    rows = [row for name in names for row in calls(name, (1, 8, 64), most_gflop)]
+    compiled = NAMES[1:] if compile_all else NAMES[1:3]
+    rows = [row for name in names for row in calls(name, (1, 8, 64), most_gflop, name in compiled)]
     publish("calls", rows, write)
     if write:
         plot(rows)
-    if whole_commands:
-        publish("commands", [row for name in names for row in commands(name)], write)
+    publish("commands", [row for name in names for row in commands(name)], write)
 
 
 if __name__ == "__main__":

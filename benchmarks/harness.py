@@ -31,6 +31,9 @@ def timed(function):
 def interleaved(functions, seconds=10.0):
     """Each function's median time over rounds that take turns, so that all meet the same noise."""
     warming = {name: timed(function) for name, function in functions.items()}
+    for name, function in functions.items():
+        if warming[name] < 1:  # ONNX Runtime settles its memory on the second call
+            warming[name] = timed(function)
     times = {name: [] for name in functions}
     for _ in range(
         max(3, min(15, int(seconds / sum(max(each, 0.2) for each in warming.values()))))

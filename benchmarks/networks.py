@@ -39,7 +39,7 @@ def diffusers_folder(name):
 class Peer(torch.nn.Module):
     def __init__(self, source):
         super().__init__()
-        self.unet = UNet2DModel.from_pretrained(source)
+        self.unet = DDPMPipeline.from_pretrained(source).unet
 
     def forward(self, x, t):
         return self.unet(x, t).sample

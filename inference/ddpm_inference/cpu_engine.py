@@ -14,7 +14,7 @@ from ddpm_inference.graph.layers import flops
 from ddpm_inference.model_file import Model
 from ddpm_inference.runtime import Session
 
-_VALUES_IN_CACHE = 800_000
+_VALUES_IN_CACHE = 1_600_000
 """A piece's largest map should hold about this many floats."""
 _MOST_IN_PIECE = 16
 _FLOPS_WORTH_TUNING = 1.5e9

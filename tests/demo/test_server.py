@@ -84,16 +84,18 @@ def test_a_picture_must_be_a_small_enough_picture_and_never_a_path(client, serve
 
 
 @pytest.mark.parametrize(
-    ("path", "headers", "status"),
+    ("path", "body", "headers", "status"),
     [
-        ("upload", {"Content-Length": "0"}, 403),
-        ("queue/join", {"Content-Length": str(10**9)}, 413),
-        ("queue/join", {"Transfer-Encoding": "chunked"}, 411),
+        ("upload", b"--x\r\nContent-Disposition: form-data", {}, 403),
+        ("queue/join", b'{"data": [{"p\\u0061th": "private.png"}], "fn_index": 0}', {}, 403),
+        ("queue/join", None, {"Content-Length": str(10**9)}, 413),
+        ("queue/join", [b" " * 10**6] * 18, {}, 413),
     ],
+    ids=["a file", "a file's name", "a stated length", "chunks"],
 )
-def test_files_and_large_bodies_are_refused_unread(server, path, headers, status):
+def test_files_and_large_bodies_are_refused(server, path, body, headers, status):
     connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=20)
-    connection.request("POST", f"/gradio_api/{path}", headers=headers)
+    connection.request("POST", f"/gradio_api/{path}", body, headers)
     assert connection.getresponse().status == status
 
 

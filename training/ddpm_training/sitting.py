@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from accelerate import Accelerator
 
-from ddpm_core.errors import require
+from ddpm_core.errors import DdpmError, require
 from ddpm_core.progress import Report, log
 from ddpm_training import hardware, run_folder
 from ddpm_training.checkpoint import Config, read_average, read_config, read_tensors
@@ -88,7 +89,11 @@ class Sitting:
             f"{size:.2f}M parameters, up to {self.budget}, on {hardware.describe(self.accelerator)}"
         )
         config = replace(config, budget=self.budget)
-        return train_loop(self.run, config, learner, pictures, objective, self.started, report)
+        try:
+            return train_loop(self.run, config, learner, pictures, objective, self.started, report)
+        except torch.OutOfMemoryError as error:
+            more = 2 * self.machine.accumulate
+            raise DdpmError(f"the GPU ran out of memory; go on with --accumulate {more}") from error
 
 
 @contextmanager
