@@ -26,7 +26,7 @@ WATCH = """() => new Promise(done => {
     const poll = setInterval(() => {
         const whole = player.run !== earlier && player.frames.at(-1)?.step === player.total;
         if (whole) arrived ??= performance.now() - began;
-    }, 5);
+    }, 20);
     player.addEventListener('frame', function seen({detail}) {
         painted.push(performance.now() - began);
         if (detail.step < detail.total) return;
@@ -47,7 +47,7 @@ def in_browser(url):
         for choice, settings in (("Best", {}), ("The paper's", {"sampler": "ddpm"})):
             page.get_by_label(choice).check()
             runs = []
-            for _ in range(5):
+            for _ in range(3):
                 time.sleep(1)
                 painted, arrived = page.evaluate(WATCH)
                 time.sleep(1)
@@ -72,23 +72,22 @@ def in_browser(url):
 
 
 def under_load(url, server, files):
-    def visit(seeds):
-        client = Client(url, verbose=False)
-        for seed in seeds:
+    def visit(client):
+        for seed in range(20):
             client.predict("fashion-mnist", -1, 1, 4, seed, "best", 3, api_name="/generate")
-        client.close()
 
-    for done in range(100, 501, 100):
+    clients = [Client(url, verbose=False, analytics_enabled=False) for _ in range(10)]
+    for done in range(200, 1001, 200):
         with ThreadPoolExecutor(10) as pool:
-            list(
-                pool.map(visit, (range(first, first + 10) for first in range(done, done + 100, 10)))
-            )
+            list(pool.map(visit, clients))
         left = sum(path.is_file() for path in files.rglob("*"))
         yield {
             "runs": done,
             "server MB": round(psutil.Process(server.pid).memory_info().rss / 2**20),
             "temporary files": left,
         }
+    for client in clients:
+        client.close()
 
 
 def main(port: int = 7899, write: bool = False):

@@ -1,5 +1,6 @@
 """The demo's page and its server."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,9 @@ def build(
     on_device: Callable[[Handler], Handler] | None = None,
 ) -> gr.Blocks:
     """`on_device` wraps the handlers that call a network; without it, models are opened now."""
+    # Even with analytics off, Gradio keeps 10,000 events and summarises them all after each run.
+    os.environ.setdefault("GRADIO_ANALYTICS_MAX_EVENTS", "100")
+    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
     shelf = Shelf(models, device)
     names = list(shelf.models)
     for name in names if on_device is None else ():

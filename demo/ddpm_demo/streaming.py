@@ -1,10 +1,12 @@
 """A job as a stream of values for the player. The work stops when the stream is dropped."""
 
 import io
+import json
 import secrets
 import time
 import zipfile
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ddpm_core.animation import Film
@@ -17,7 +19,7 @@ from ddpm_demo.transport import curve, data_uri, png_uri
 from ddpm_inference import Pipeline
 from ddpm_inference.record import command_line, job_options, picture_record
 
-_FRAME_SECONDS = 0.07
+_FRAME_SECONDS = 0.085
 _ALL_FRAMES_UP_TO = 60
 """A run of this many steps sends every one, for the slider."""
 _MOST_FRAMES, _MOST_BYTES = 400, 12_000_000
@@ -35,16 +37,29 @@ def limited(steps: Iterator[Step], began: float) -> Iterator[Step]:
 def stream(
     pipeline: Pipeline, job: Job, inputs: Mapping[str, Any] | None = None
 ) -> Iterator[dict[str, Any]]:
+    """`inputs` are the further options of the command that makes the same pictures.
+
+    The loop runs one value ahead, so that it does not wait while Gradio sends the last.
+    """
+    values = _values(pipeline, job, dict(inputs or {}))
+    with ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(next, values, None)
+        while value := coming.result():
+            coming = ahead.submit(next, values, None)
+            yield value
+
+
+def _values(pipeline: Pipeline, job: Job, inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Each value holds all frames so far; Gradio sends only what is new in it.
 
-    `inputs` are the further options of the command that makes the same pictures.
+    It walks the whole value each time, so the curve and each frame are one JSON string.
     """
-    model, rows, inputs = pipeline.model, job.count * job.calls, dict(inputs or {})
+    model, rows = pipeline.model, job.count * job.calls
     network = pipeline.engine.network(rows)
     head = {
         "run": secrets.token_hex(4),
         "total": len(job.table),
-        "curve": curve(job.spec.schedule),
+        "curve": json.dumps(curve(job.spec.schedule)),
         "command": command_line(model, job_options(job, range(job.count)) | inputs),
         "about": f"{job.table.name} sampler on {pipeline.engine.describe(rows)}",
     }
@@ -56,7 +71,7 @@ def stream(
         if step.number == step.total or (paced and step.number >= due):
             frame = film.add(step)
             x, x0, shown_at = png_uri(frame.x), png_uri(frame.x0), now
-            frames.append({"step": step.number, "t": round(step.t, 1), "x": x, "x0": x0})
+            frames.append(json.dumps({"step": step.number, "t": step.t, "x": x, "x0": x0}))
             due = step.number + step.total * max(1 / _MOST_FRAMES, len(x + x0) / _MOST_BYTES)
             # The page plays a short run slowly, so its frames can travel in bunches.
             if step.number == step.total or now - sent >= _FRAME_SECONDS:

@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import onnx
-from onnx import AttributeProto, TensorProto, numpy_helper
+import numpy as np
 
 from ddpm_core import limits
 from ddpm_core.errors import DdpmError, blame, check_number, check_whole, require
 from ddpm_core.fitted import Fitted
 from ddpm_core.spec import Spec
 from ddpm_inference.graph.layers import Layer
+from ddpm_inference.graph.messages import onnx
 from ddpm_inference.graph.portable import Portable
 from ddpm_inference.hub import download, is_hub_id
 from ddpm_inference.probe import Probe
@@ -24,7 +24,9 @@ FORMAT = 1
 BUNDLED = Path(__file__).parent / "bundled" / "fashion-mnist.onnx"
 HUB_FILE = "model.onnx"
 _KEY = "ddpm-onnx"
-_PLAIN_ATTRIBUTES = {getattr(AttributeProto, kind) for kind in ("INT", "INTS", "FLOAT", "STRING")}
+_PLAIN_ATTRIBUTES = {
+    getattr(onnx.AttributeProto, kind) for kind in ("INT", "INTS", "FLOAT", "STRING")
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,7 @@ def _parse(path: Path) -> onnx.ModelProto:
         "it is a Git LFS pointer; run git lfs pull",
     )
     try:
-        model = onnx.load_model_from_string(content)
+        model = onnx.ModelProto.FromString(content)
     except Exception as error:
         raise DdpmError("it is cut short or is not an ONNX file") from error
     graph = model.graph
@@ -81,7 +83,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     require(
         not (model.functions or graph.sparse_initializer)
         and all(
-            each.data_location == TensorProto.DEFAULT and not each.external_data
+            each.data_location == onnx.TensorProto.DEFAULT and not each.external_data
             for each in graph.initializer
         )
         and all(
@@ -99,8 +101,10 @@ def _layers(entries: list[dict[str, Any]], graph: onnx.GraphProto) -> list[Layer
     for entry in entries:
         name, inputs, shape = entry["name"], tuple(entry["inputs"]), tuple(entry["shape"])
         # Each tensor is taken once, so that a small file cannot ask for many copies.
+        own = {role: tensors.pop(f"{name}.{role}") for role in entry["weights"]}
         weights = {
-            role: numpy_helper.to_array(tensors.pop(f"{name}.{role}")) for role in entry["weights"]
+            role: np.frombuffer(each.raw_data, "<f4").reshape(each.dims)
+            for role, each in own.items()
         }
         layers.append(Layer(entry["op"], name, inputs, shape, entry["settings"], weights))
     return layers

@@ -53,15 +53,14 @@ class DdpmPlayer extends DdpmElement {
   update(value) {
     if (this.halted) return;
     if (value.run !== this.run) {
-      const { signal, noise } = value.curve;
       Object.assign(this, { run: value.run, total: value.total, frames: [], index: -1 });
-      this.curve = { signal: [...signal], noise: [...noise] };
+      this.curve = JSON.parse(value.curve);
       this.find("code").textContent = value.command;
       this.find("#controls").hidden = false;
       this.pause();
       this.playing = true;
     }
-    for (const { step, t, x, x0 } of value.frames.slice(this.frames.length)) {
+    for (const { step, t, x, x0 } of value.frames.slice(this.frames.length).map(JSON.parse)) {
       this.frames.push({ step, t, images: Promise.all([x, x0].map(decoded)) });
     }
     this.find("input").max = this.frames.length - 1;

@@ -1,19 +1,43 @@
 """Writing an ONNX graph, a node at a time."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper, numpy_helper
 
 from ddpm_core.schedule import Array
 from ddpm_core.spec import Spec
+from ddpm_inference.graph.messages import onnx
 
 OPSET = 17
 CONTRIB = "com.microsoft"
 """ONNX Runtime's own operators. Only derived graphs use them."""
 _INLINE_BYTES = 4096
+_TYPES = {
+    "float32": onnx.TensorProto.FLOAT,
+    "float16": onnx.TensorProto.FLOAT16,
+    "int64": onnx.TensorProto.INT64,
+}
+
+
+def _attribute(name: str, value: Any) -> onnx.AttributeProto:
+    match value:
+        case str():
+            return onnx.AttributeProto(name=name, type="STRING", s=value.encode())
+        case float():
+            return onnx.AttributeProto(name=name, type="FLOAT", f=value)
+        case int():
+            return onnx.AttributeProto(name=name, type="INT", i=value)
+    return onnx.AttributeProto(name=name, type="INTS", ints=value)
+
+
+def _value(name: str, kind: str, *shape: int) -> onnx.ValueInfoProto:
+    """An input or output, whose first axis is the free batch size."""
+    value = onnx.ValueInfoProto(name=name)
+    value.type.tensor_type.elem_type = _TYPES[kind]
+    value.type.tensor_type.shape.dim.add(dim_param="N")
+    for size in shape:
+        value.type.tensor_type.shape.dim.add(dim_value=size)
+    return value
 
 
 class Builder:
@@ -34,7 +58,7 @@ class Builder:
         self.constants[name] = array
         return name
 
-    def __call__(self, op: str, *inputs: Any, **attributes: Any) -> str:
+    def __call__(self, op: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
         """Add a node, unless it is there already, and return its result's name.
 
         An input that is not a name is a constant.
@@ -43,7 +67,11 @@ class Builder:
         key = op, *names, repr(attributes)
         if key not in self._known:
             result = self._known[key] = f"{op}{len(self.nodes)}"
-            self.nodes.append(helper.make_node(op, names, [result], result, **attributes))
+            node = onnx.NodeProto(
+                op_type=op, domain=domain, name=result, input=names, output=[result]
+            )
+            node.attribute.extend(_attribute(*each) for each in attributes.items())
+            self.nodes.append(node)
         return self._known[key]
 
     def reshape(self, value: str, *shape: int) -> str:
@@ -51,29 +79,24 @@ class Builder:
 
     def finish(self, result: str, *, apart: bool) -> tuple[onnx.ModelProto, dict[str, Array]]:
         """The model and, if asked, its large constants apart from it, which saves copying them."""
-        self.nodes.append(helper.make_node("Identity", [result], ["prediction"]))
-        picture: Sequence[str | int] = ["N", *self.spec.shape]
-        inputs = [("x", TensorProto.FLOAT, picture), ("t", TensorProto.FLOAT, ["N"])]
-        inputs += [("label", TensorProto.INT64, ["N"])] * bool(self.spec.classes)
-        graph = helper.make_graph(
-            self.nodes,
-            "ddpm",
-            [helper.make_tensor_value_info(*each) for each in inputs],
-            [helper.make_tensor_value_info("prediction", TensorProto.FLOAT, picture)],
-        )
-        versions = {"": OPSET} | {node.domain: 1 for node in self.nodes if node.domain}
-        opsets = [helper.make_opsetid(*each) for each in versions.items()]
-        model = helper.make_model(
-            graph, opset_imports=opsets, ir_version=8, producer_name="ddpm-onnx"
-        )
-        large = {}
+        model = onnx.ModelProto(ir_version=8, producer_name="ddpm-onnx")
+        for domain in sorted({node.domain for node in self.nodes}):
+            model.opset_import.add(domain=domain, version=1 if domain else OPSET)
+        graph, large = model.graph, {}
+        graph.name = "ddpm"
+        graph.node.extend(self.nodes)
+        graph.node.add(op_type="Identity", input=[result], output=["prediction"])
+        graph.input.extend([_value("x", "float32", *self.spec.shape), _value("t", "float32")])
+        graph.input.extend([_value("label", "int64")] * bool(self.spec.classes))
+        graph.output.append(_value("prediction", "float32", *self.spec.shape))
         for name, array in self.constants.items():
+            tensor = graph.initializer.add(
+                name=name, data_type=_TYPES[array.dtype.name], dims=array.shape
+            )
             if apart and array.nbytes > _INLINE_BYTES:
                 large[name] = array
-                kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-                stub = model.graph.initializer.add(name=name, data_type=kind, dims=array.shape)
-                stub.data_location = TensorProto.EXTERNAL
-                stub.external_data.add(key="location", value="memory")
+                tensor.data_location = onnx.TensorProto.EXTERNAL
+                tensor.external_data.add(key="location", value="memory")
             else:
-                model.graph.initializer.append(numpy_helper.from_array(array, name))
+                tensor.raw_data = array.tobytes()
         return model, large

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 
 from ddpm_core.spec import Spec
 from ddpm_inference.graph.builder import CONTRIB
 from ddpm_inference.graph.folding import fold_attention
 from ddpm_inference.graph.layers import Layer
+from ddpm_inference.graph.messages import onnx
 from ddpm_inference.graph.portable import Portable
 
 _WIDEST_GROUP = 512
@@ -57,14 +57,14 @@ class Cuda(Portable):
     def _half(self, x: Any, shape: tuple[int, ...]) -> Any:
         if not isinstance(x, str):
             return x.name if isinstance(x, Half) else x
-        half = self.node("Cast", x, to=TensorProto.FLOAT16)
+        half = self.node("Cast", x, to=onnx.TensorProto.FLOAT16)
         return half if len(shape) == 1 else self.node("Transpose", half, perm=[0, 2, 3, 1])
 
     def _portable(self, x: Half | str) -> str:
         if isinstance(x, str):
             return x
         moved = self.node("Transpose", x.name, perm=[0, 3, 1, 2])
-        return self.node("Cast", moved, to=TensorProto.FLOAT)
+        return self.node("Cast", moved, to=onnx.TensorProto.FLOAT)
 
     def _feeds_silu(self, name: str) -> bool:
         user = self._only_user.get(name)
