@@ -18,8 +18,8 @@ def invert(
 ) -> Array:
     """The x_T from which `table` comes closest to `picture`, a batch of one.
 
-    The sampling ODE is solved upwards. What the way back then misses is added to the picture
-    that the next round aims at.
+    The sampling ODE is solved upwards. Half of what the way back then misses is added to the
+    picture that the next round aims at; all of it overshoots under guidance.
     """
     t = samplers.solver_timesteps(schedule, min(_STEPS, schedule.timesteps))[-2::-1]
     upwards = samplers.multistep(schedule, t)
@@ -34,5 +34,5 @@ def invert(
         if rounds[-1][0] >= _ENOUGH_DB:
             break
         # No trajectory ends outside the pixel range, so aiming there sends the noise far off.
-        aim = np.clip(aim + picture - back, -1, 1)
+        aim = np.clip(aim + (picture - back) / 2, -1, 1)
     return max(rounds, key=lambda each: each[0])[1]
