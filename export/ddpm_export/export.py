@@ -42,8 +42,7 @@ def export(
     require(
         not (fit and unet.spec.distilled), "a distilled model has its own sampler; leave out --fit"
     )
-    require(guidance is None or unet.spec.guidance is not None, "this model takes no guidance")
-    spec = unet.spec if guidance is None else replace(unet.spec, guidance=guidance)
+    spec = unet.spec.with_guidance(guidance)
     reference = numpy_network(unet)
     model = Model(out.name, spec, trace(unet), Probe.record(reference, spec))
     if fit is not False and not unet.spec.distilled:

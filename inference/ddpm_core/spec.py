@@ -1,6 +1,6 @@
 """Everything about a model, other than its network, that sampling needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
 from ddpm_core import limits
@@ -74,6 +74,11 @@ class Spec:
     def no_class(self) -> int:
         """The label that stands for "no class" in classifier-free guidance."""
         return len(self.classes)
+
+    def with_guidance(self, guidance: float | None) -> Self:
+        """The spec with another default guidance, if one is given."""
+        require(guidance is None or self.guidance is not None, "this model takes no guidance")
+        return self if guidance is None else replace(self, guidance=guidance)
 
     def label(self, name: str | int) -> int:
         """The label for a class's name or index. Text that is a name is never an index."""

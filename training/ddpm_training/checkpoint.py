@@ -10,7 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from ddpm_core.errors import blame, require
-from ddpm_core.files import whole_file
+from ddpm_core.files import write_file
 from ddpm_core.spec import Spec
 from ddpm_training.options import Budget
 from ddpm_training.recipe import Recipe
@@ -38,8 +38,7 @@ def write_checkpoint(path: Path, config: Config, tensors: dict[str, Tensor]) -> 
     finite = all(value.isfinite().all() for value in tensors.values())
     require(finite, "training diverged; the last checkpoint is kept. Try a lower --learning-rate")
     packed = {name: value.cpu().contiguous() for name, value in tensors.items()}
-    with whole_file(path) as partial:
-        partial.write_bytes(save(packed, {_KEY: json.dumps({"format": FORMAT} | asdict(config))}))
+    write_file(path, save(packed, {_KEY: json.dumps({"format": FORMAT} | asdict(config))}))
 
 
 def read_config(path: Path) -> Config:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ddpm_core.errors import require
 from ddpm_core.progress import Report, silent
 from ddpm_core.spec import Spec
 from ddpm_training.checkpoint import Config
@@ -46,9 +45,7 @@ def distill(
 ) -> Config:
     """Distil `source` in the folder `run`, or resume what is there. `guidance` is folded in."""
     teacher = load_network(source)
-    if guidance is not None:
-        require(teacher.spec.guidance is not None, "this model takes no guidance")
-        teacher.spec = replace(teacher.spec, guidance=guidance)
+    teacher.spec = teacher.spec.with_guidance(guidance)
     spec, digest = student_spec(teacher.spec), hashlib.sha256()
     for weight in teacher.state_dict().values():
         digest.update(weight.contiguous().numpy())
