@@ -11,20 +11,24 @@ import typer
 
 from benchmarks.cpu import model_file
 from benchmarks.harness import publish
+from benchmarks.networks import NAMES
 from ddpm_core.noise import start_noise
 from ddpm_inference.graph.cpu import Cpu
 from ddpm_inference.graph.layers import flops
 from ddpm_inference.model_file import read_model
-from ddpm_inference.runtime import CPU, feeds, ort
+from ddpm_inference.runtime import CPU, block_lanes, feeds, ort
 
 RUNS = 4
+BATCHES = {"bundled": 4, "CIFAR-10": 4, "256 px": 1, NAMES[-2]: 3, NAMES[-1]: 4}
 KINDS = ("products", "tile transforms and means", "copies", "elementwise")
 
 
 def events(model, batch):
     """ONNX Runtime's record of each node in the last of several calls."""
-    graph = Cpu(model.spec, model.layers, batch, 1)
+    graph = Cpu(model.spec, model.layers, batch, block_lanes())
     content = graph.node.finish(graph.write(), apart=False)[0].SerializeToString()
+    x, t = start_noise(range(batch), model.spec.shape), np.ones(batch, np.float32)
+    labels = np.zeros(batch, np.int64) if model.spec.classes else None
     with tempfile.TemporaryDirectory() as scratch:
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.enable_profiling = 1, True
@@ -32,12 +36,7 @@ def events(model, batch):
         options.profile_file_prefix = f"{scratch}/profile"
         session = ort.InferenceSession(content, options, [CPU])
         for _ in range(RUNS):
-            session.run(
-                None,
-                feeds(
-                    start_noise(range(batch), model.spec.shape), np.ones(batch, np.float32), None
-                ),
-            )
+            session.run(None, feeds(x, t, labels) | graph.node.lent)
         found = [
             each
             for each in json.loads(Path(session.end_profiling()).read_text())
@@ -46,40 +45,43 @@ def events(model, batch):
     return found[-len(found) // RUNS :]
 
 
+def classify(event):
+    """A node's kind and, for a product of the network's, its arithmetic."""
+    op = event["args"]["op_name"]
+    if op in ("Gather", "Concat", "Transpose", "Reshape", "ReorderOutput"):
+        return KINDS[2], 0
+    if op not in ("Conv", "MatMul", "FusedMatMul"):
+        return KINDS[3], 0
+    inputs, (result,) = (
+        [shape for each in event["args"][f"{end}_type_shape"] for shape in each.values()]
+        for end in ("input", "output")
+    )
+    if len(inputs[0]) < 3:
+        return KINDS[1], 0
+    terms = math.prod(inputs[1][1:]) if op == "Conv" else inputs[0][-1]
+    return KINDS[0], 2 * terms * math.prod(result)
+
+
 def breakdown(name, batch):
     model, times, work, peak = read_model(model_file(name)), Counter(), 0, 0
     for event in events(model, batch):
-        op, kind = event["args"]["op_name"], KINDS[3]
-        if op in ("Gather", "Concat", "Transpose", "Reshape"):
-            kind = KINDS[2]
-        elif "MatMul" in op:
-            first, result = (
-                next(iter(event["args"][f"{end}_type_shape"][0].values()))
-                for end in ("input", "output")
-            )
-            kind = KINDS[len(first) < 3]
-            if kind == KINDS[0]:
-                work += (amount := 2 * first[-1] * math.prod(result))
-                peak = max(peak, amount / (event["dur"] + 1) / 1e3)
+        kind, amount = classify(event)
+        work, peak = work + amount, max(peak, amount / (event["dur"] + 1) / 1e3)
         times[kind] += event["dur"] / 1e3 / batch
     return (
         {
             "network": name,
-            "direct, GFLOP": f"{flops(model.layers) / 1e9:.1f}",
-            "ours": f"{work / batch / 1e9:.1f}",
+            "direct, GFLOP": f"{flops(model.layers) / 1e9:.3g}",
+            "ours": f"{work / batch / 1e9:.3g}",
         }
-        | {"peak GFLOP/s": f"{peak:.0f}", "floor, ms": f"{work / batch / peak / 1e6:.1f}"}
-        | {kind: f"{times[kind]:.1f}" for kind in KINDS}
+        | {"peak GFLOP/s": f"{peak:.0f}", "floor, ms": f"{work / batch / peak / 1e6:.3g}"}
+        | {kind: f"{times[kind]:.3g}" for kind in KINDS}
     )
 
 
 def main(write: bool = False):
     """Milliseconds for one picture."""
-    publish(
-        "breakdown",
-        [breakdown("CIFAR-10", 2), breakdown("64 px", 1), breakdown("256 px", 1)],
-        write,
-    )
+    publish("breakdown", [breakdown(name, batch) for name, batch in BATCHES.items()], write)
 
 
 if __name__ == "__main__":

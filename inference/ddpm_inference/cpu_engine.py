@@ -12,12 +12,12 @@ from ddpm_inference.engine import Candidate, first_sound
 from ddpm_inference.graph.cpu import Cpu
 from ddpm_inference.graph.layers import flops
 from ddpm_inference.model_file import Model
-from ddpm_inference.runtime import Session
+from ddpm_inference.runtime import Session, block_lanes
 
-_VALUES_IN_CACHE = 1_600_000
+_VALUES_IN_CACHE = 2_400_000
 """A piece's largest map should hold about this many floats."""
 _MOST_IN_PIECE = 16
-_FLOPS_WORTH_TUNING = 1.5e9
+_FLOPS_WORTH_TUNING = 1e9
 """For a core in a call. Below it, the tuned graph's many nodes cost more than they save."""
 
 
@@ -43,7 +43,7 @@ class CpuEngine:
 
     def _derive(self, streams: bool, tuned: bool, rows: int) -> tuple[str, Network]:
         model = self.model
-        batch, threads = (min(self._piece, 8), 1) if streams else (1, self.cores)
+        batch, threads = (min(self._piece, 4), 1) if streams else (1, self.cores)
 
         def opened(graph: Cpu | bytes) -> Network:
             session = Session(graph, threads)
@@ -51,7 +51,7 @@ class CpuEngine:
 
         portable = Candidate("portable graph", lambda: opened(model.portable_graph()))
         faster = Candidate(
-            "tuned graph", lambda: opened(Cpu(model.spec, model.layers, batch, threads))
+            "tuned graph", lambda: opened(Cpu(model.spec, model.layers, batch, block_lanes()))
         )
         return first_sound(model, [faster] * tuned + [portable], rows)
 

@@ -2,9 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
+import numpy as np
+
 from ddpm_core.schedule import Array
+from ddpm_inference.graph.builder import BLOCKED
+from ddpm_inference.graph.messages import onnx
 from ddpm_inference.graph.portable import Portable
 
 # Read once, as the library loads.
@@ -22,6 +27,25 @@ def feeds(x: Array, t: Array, labels: Array | None) -> dict[str, Array]:
     return {"x": x, "t": t} | ({} if labels is None else {"label": labels})
 
 
+@cache
+def block_lanes() -> int:
+    """The channels in a block of ONNX Runtime's blocked layout here, or 1 if it has none."""
+    floats = {"tensor_type": {"elem_type": onnx.TensorProto.FLOAT}}
+    graph = {
+        "node": [{"op_type": "ReorderInput", "domain": BLOCKED, "input": ["x"], "output": ["y"]}],
+        "input": [{"name": "x", "type": floats}],
+        "output": [{"name": "y", "type": floats}],
+    }
+    model = onnx.ModelProto(
+        ir_version=8, opset_import=[{"domain": BLOCKED, "version": 1}], graph=graph
+    )
+    try:
+        session = Session(model.SerializeToString(), 1).inner
+    except Exception:  # its errors have no base of their own
+        return 1
+    return session.run(None, {"x": np.zeros((1, 4, 1, 1), np.float32)})[0].shape[1]
+
+
 class Session:
     """A graph, ready to run. Calling it is a `Network`, and safe from several threads."""
 
@@ -32,7 +56,7 @@ class Session:
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # failures are raised too, and reported from there
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._constants = {}
+        self._constants, self._lent = {}, {}
         if isinstance(graph, Portable):
             # A derived graph is already as it should run, and its weights are used in place.
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -40,6 +64,7 @@ class Session:
             self._constants = {
                 name: ort.OrtValue.ortvalue_from_numpy(each) for name, each in large.items()
             }
+            self._lent = graph.node.lent
             options.add_external_initializers(list(self._constants), list(self._constants.values()))
             for name, value in self._constants.items():
                 options.add_initializer(name, value)
@@ -47,4 +72,4 @@ class Session:
         self.inner = ort.InferenceSession(graph, options, list(providers), enable_fallback=False)
 
     def __call__(self, x: Array, t: Array, labels: Array | None) -> Array:
-        return self.inner.run(None, feeds(x, t, labels))[0]
+        return self.inner.run(None, feeds(x, t, labels) | self._lent)[0]

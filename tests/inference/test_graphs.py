@@ -1,4 +1,5 @@
 import logging
+import platform
 from dataclasses import replace
 
 import numpy as np
@@ -11,36 +12,49 @@ from onnx.reference import ReferenceEvaluator
 from ddpm_core.errors import DdpmError
 from ddpm_core.spec import Spec
 from ddpm_inference import Pipeline, cpu_engine
-from ddpm_inference.graph import cpu, winograd
-from ddpm_inference.graph.convolution import Method
+from ddpm_inference.graph import cpu
+from ddpm_inference.graph.tiling import Tiling
 from ddpm_inference.probe import relative_error
-from ddpm_inference.runtime import Session, feeds
+from ddpm_inference.runtime import Session, block_lanes, feeds
 from ddpm_training.adapter import numpy_network
 from tests.inference.strategies import unets
 from tests.support import CLASSES, assert_same_pictures, inputs, model_of, random_unet
 
 
+def tuned(model, batch, lanes=None):
+    return cpu.Cpu(model.spec, model.layers, batch, lanes or block_lanes())
+
+
 @settings(max_examples=40)
-@given(unets(), st.integers(1, 3), st.sampled_from([1, 8]), st.integers(1, 2))
-def test_any_network_exports_and_both_graphs_agree_with_pytorch(unet, count, tuned_for, threads):
+@given(unets(), st.integers(1, 3), st.sampled_from([1, 4, 64]), st.sampled_from([1, None]))
+def test_any_network_exports_and_both_graphs_agree_with_pytorch(unet, count, tuned_for, lanes):
     model, batch = model_of(unet), inputs(unet.spec, count)
     expected = numpy_network(unet)(*batch)
-    for graph in (model.portable_graph(), cpu.Cpu(model.spec, model.layers, tuned_for, threads)):
-        assert relative_error(Session(graph, threads)(*batch), expected) < 1e-4
+    for graph in (model.portable_graph(), tuned(model, tuned_for, lanes)):
+        assert relative_error(Session(graph, 2)(*batch), expected) < 1e-4
 
 
-@pytest.mark.parametrize("weights_first", [False, True])
-@pytest.mark.parametrize("tile", [0, *winograd.TILES])
-def test_every_method_of_convolution_gives_the_same_answer(monkeypatch, tile, weights_first):
-    def forced(layer, batch, doubled):
-        plain = layer.settings["stride"] == 1
-        return Method(tile * plain, doubled and tile % 2 == 0, weights_first)
+@pytest.mark.parametrize("lanes", [1, None])
+@pytest.mark.parametrize("pieces", [1, 3])
+@pytest.mark.parametrize("tile", [(1, 1), (2, 3), (3, 4), (4, 5), (5, 6), (6, 8), (8, 2), (8, 8)])
+def test_every_tiling_gives_the_same_answer(monkeypatch, tile, pieces, lanes):
+    def forced(*arguments, costs=Tiling.costs):
+        return 1e300, costs(*arguments)[1]  # direct only where tiles cannot be used
 
-    monkeypatch.setattr(cpu, "best_method", forced)
-    unet = random_unet(Spec(3, 38, 44), widths=(8, 8, 16), up_attention=())
+    monkeypatch.setattr(cpu, "best_tiling", lambda size, *_: Tiling(size, tile, pieces))
+    unet = random_unet(Spec(3, 38, 44), widths=(16, 24, 32))
     model, batch = model_of(unet), inputs(unet.spec, 2)
-    answer = Session(cpu.Cpu(model.spec, model.layers, 8, 1), 1)(*batch)
-    assert relative_error(answer, numpy_network(unet)(*batch)) < 2e-5
+    monkeypatch.setattr(Tiling, "costs", forced)
+    answer = Session(tuned(model, 2, lanes), 1)(*batch)
+    assert relative_error(answer, numpy_network(unet)(*batch)) < 1e-4
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 processor")
+def test_the_blocked_layout_is_found_and_used():
+    graph = tuned(model_of(random_unet(widths=(16, 32))), 4)
+    graph.write()
+    assert block_lanes() in (8, 16)
+    assert "Conv" in {node.op_type for node in graph.node.nodes}
 
 
 def test_the_file_holds_standard_operators_that_another_runtime_runs(tiny):
@@ -75,6 +89,6 @@ def test_a_large_offset_costs_the_normalisation_no_accuracy():
     unet = random_unet()
     unet.conv_in.bias += 30
     model, batch = model_of(unet), inputs(unet.spec, 2)
-    answer = Session(cpu.Cpu(model.spec, model.layers, 2, 1), 1)(*batch)
+    answer = Session(tuned(model, 2), 1)(*batch)
     assert np.isfinite(answer).all()
     assert relative_error(answer, numpy_network(unet)(*batch)) < 1e-4

@@ -1,5 +1,6 @@
 """Writing an ONNX graph, a node at a time."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,11 @@ from ddpm_inference.graph.messages import onnx
 OPSET = 17
 CONTRIB = "com.microsoft"
 """ONNX Runtime's own operators. Only derived graphs use them."""
+BLOCKED = "com.microsoft.nchwc"
+"""Its operators on blocks of channels, which it has on x86 processors."""
 _INLINE_BYTES = 4096
+_LINE_BYTES = 64
+"""Of the processor's cache. A vector that straddles two lines loads more slowly."""
 _TYPES = {
     "float32": onnx.TensorProto.FLOAT,
     "float16": onnx.TensorProto.FLOAT16,
@@ -30,11 +35,12 @@ def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     return onnx.AttributeProto(name=name, type="INTS", ints=value)
 
 
-def _value(name: str, kind: str, *shape: int) -> onnx.ValueInfoProto:
-    """An input or output, whose first axis is the free batch size."""
+def _value(name: str, kind: str, *shape: int, batch: bool = True) -> onnx.ValueInfoProto:
+    """An input or output. With `batch`, a first axis is the free batch size."""
     value = onnx.ValueInfoProto(name=name)
     value.type.tensor_type.elem_type = _TYPES[kind]
-    value.type.tensor_type.shape.dim.add(dim_param="N")
+    if batch:
+        value.type.tensor_type.shape.dim.add(dim_param="N")
     for size in shape:
         value.type.tensor_type.shape.dim.add(dim_value=size)
     return value
@@ -45,6 +51,7 @@ class Builder:
         self.spec = spec
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, Array] = {}
+        self.lent: dict[str, Array] = {}
         self._known: dict[tuple[Any, ...], str] = {}
 
     def constant(self, value: Any, name: str | None = None) -> str:
@@ -57,6 +64,17 @@ class Builder:
                 name = self._known.setdefault((array.dtype, array.shape, array.tobytes()), name)
         self.constants[name] = array
         return name
+
+    def lend(self, *shape: int) -> tuple[str, Array]:
+        """The name of an input that every call is given, and its array, which is still to fill.
+
+        ONNX Runtime copies a constant as it loads, but reads an input where it lies.
+        """
+        spacious = np.empty(math.prod(shape) + _LINE_BYTES // 4, np.float32)
+        aligned = spacious[-spacious.ctypes.data % _LINE_BYTES // 4 :][: math.prod(shape)]
+        name = f"lent{len(self.lent)}"
+        self.lent[name] = aligned.reshape(shape)
+        return name, self.lent[name]
 
     def __call__(self, op: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
         """Add a node, unless it is there already, and return its result's name.
@@ -88,6 +106,8 @@ class Builder:
         graph.node.add(op_type="Identity", input=[result], output=["prediction"])
         graph.input.extend([_value("x", "float32", *self.spec.shape), _value("t", "float32")])
         graph.input.extend([_value("label", "int64")] * bool(self.spec.classes))
+        for name, array in self.lent.items():
+            graph.input.append(_value(name, "float32", *array.shape, batch=False))
         graph.output.append(_value("prediction", "float32", *self.spec.shape))
         for name, array in self.constants.items():
             tensor = graph.initializer.add(

@@ -1,86 +1,125 @@
-"""The ways to write a convolution as Gather and MatMul, and which is cheapest."""
+"""Convolution as Gather and matrix products, a piece at a time."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from ddpm_core.schedule import Array
-from ddpm_inference.graph import winograd
+from ddpm_inference.graph.builder import BLOCKED, Builder
 from ddpm_inference.graph.layers import Layer
+from ddpm_inference.graph.maps import OUTSIDE, Map
+from ddpm_inference.graph.tiling import Tiling
 
-# What work costs on one core, in multiply-adds of a large matrix product.
-_FETCH = 12.0
-"""Reading a weight from memory, which every call does once."""
-_PACK = 30.0
-"""Reading a weight and packing it, as a batched MatMul does with its second operand."""
-_COPY = 6.0
-"""Moving one activation."""
-_LANES = 16
-"""A product's columns are computed in runs of this many."""
-_TILES_IN_CACHE = 64
+_MOST_PLACES_AT_ONCE = 20
+"""A tile this small is transformed faster by one product than by one for each side."""
 
 
-@dataclass(frozen=True)
-class Method:
-    tile: int = 0
-    """The side of Winograd's output tile, or 0 for direct convolution."""
-    doubling: bool = False
-    """Whether the input is read from before it was enlarged."""
-    weights_first: bool = False
-    """Whether the weights are the first operand. It spares packing them, for a transpose."""
+class _Products:
+    """Vectors of channels times a layer's weights, with a matrix of its own for each point.
 
-    def matrices(self) -> tuple[Array, Array, Array]:
-        return (winograd.doubling_transforms if self.doubling else winograd.transforms)(self.tile)
-
-    def cost(self, layer: Layer, batch: int) -> float:
-        outputs, inputs, *kernel = layer.weights["weight"].shape
-        lanes = -(-outputs // _LANES) * _LANES
-        if not self.tile:
-            rows = batch * math.prod(layer.shape[1:])
-            return math.prod(kernel) * inputs * (rows * (lanes + 3 * _COPY) + lanes * _FETCH)
-        count = math.prod(-(-side // self.tile) for side in layer.shape[1:])
-        pieces = len(pieces_of(count, batch))
-        tiles = batch * count // pieces
-        # Tiles that overhang the map cost one more Gather, to drop what is spare.
-        overhang = any(side % self.tile for side in layer.shape[1:])
-        copies = 7 * inputs + (4 + overhang) * outputs
-        products = inputs * lanes * (tiles + _PACK)
-        if self.weights_first:
-            copies += 3 * inputs + 2 * outputs
-            products = inputs * outputs * (-(-tiles // _LANES) * _LANES + _FETCH)
-        return pieces * len(self.matrices()[0]) ** 2 * (products + tiles * copies * _COPY)
-
-
-def best_method(layer: Layer, batch: int, doubled: bool) -> Method:
-    """The cheapest method for this layer on `batch` pictures at a time."""
-    methods = [Method()]
-    kernel, settings = layer.weights["weight"].shape[2:], layer.settings
-    if kernel == (3, 3) and settings["stride"] == 1 and list(settings["pads"]) == [1] * 4:
-        for tile in winograd.TILES:
-            methods += [Method(tile, doubled and tile % 2 == 0, first) for first in (False, True)]
-    return min(methods, key=lambda method: method.cost(layer, batch))
-
-
-def windows(
-    rows: Array, outside: int, size: int, stride: int, start: int, count: tuple[int, ...]
-) -> Array:
-    """The row of each position of each window, as (size², windows).
-
-    `rows` holds each position's row, and the first window begins `start` before the corner.
+    Where it can, this is one grouped convolution in ONNX Runtime's blocked layout, which reads
+    both operands where they lie. A batched MatMul repacks the weights on every call.
     """
-    padded = np.pad(rows, (start, size + stride), constant_values=outside)
-    views = np.lib.stride_tricks.sliding_window_view(padded, (size, size))[::stride, ::stride]
-    return views[: count[0], : count[1]].reshape(-1, size * size).T
+
+    def __init__(self, node: Builder, weight: Array, kernel: Array, lanes: int) -> None:
+        """`kernel` is [point, tap, place]: how each matrix mixes the weight's places."""
+        self.node, self.lanes, (self.points, self.taps, places) = node, lanes, kernel.shape
+        self.outputs, self.inputs = weight.shape[:2]
+        self.blocked = lanes > 1 and self.inputs % lanes == 0
+        block = lanes if self.blocked else self.outputs
+        self.padded = self.outputs + -self.outputs % block
+        if self.blocked:
+            shape = self.points * self.padded, lanes, self.taps, self.inputs // lanes
+            self.matrices, values = node.lend(*shape)
+        else:
+            self.matrices, values = node.lend(self.points, self.taps * self.inputs, self.outputs)
+        whole = np.pad(weight, [(0, self.padded - self.outputs), (0, 0), (0, 0), (0, 0)])
+        by_place = whole.reshape(-1, block, self.inputs, places).transpose(0, 3, 2, 1)
+        # Only one of points and taps is over 1, so this is a view and the product lands in place.
+        by_block = values.reshape(self.points, len(by_place), self.taps, -1).swapaxes(0, 1)
+        np.matmul(
+            kernel.reshape(-1, places).astype(np.float32),
+            by_place.reshape(len(by_place), places, -1),
+            out=by_block.squeeze(1 if self.points == 1 else 2),
+        )
+
+    def __call__(self, vectors: str) -> str:
+        """From [point, tap, vector, channel] to [point, ...], in a layout that `rows` undoes."""
+        node = self.node
+        if self.blocked:
+            # A vector's channels pass for a window of blocks, so they need no reordering.
+            row = node.reshape(vectors, 1, self.points * self.lanes, self.taps, -1)
+            strides = [1, self.inputs // self.lanes]
+            return node(
+                "Conv", row, self.matrices, group=self.points, strides=strides, domain=BLOCKED
+            )
+        if self.taps > 1:
+            by_tap = node.reshape(vectors, self.taps, -1, self.inputs)
+            vectors = node("Transpose", by_tap, perm=[1, 0, 2])
+        flat = node.reshape(vectors, self.points, -1, self.taps * self.inputs)
+        return node("MatMul", flat, self.matrices)
+
+    def rows(self, products: str, places: int, tiles: int) -> str:
+        """A piece of a map, from products or sums of them that have `places` first."""
+        node = self.node
+        if self.blocked:
+            blocks = node.reshape(products, places, self.padded, 1, -1)
+            products = node(
+                "ReorderOutput", blocks, channels=self.outputs, channels_last=1, domain=BLOCKED
+            )
+        return node.reshape(products, places * tiles, -1, self.outputs)
 
 
-def pieces_of(tiles: int, batch: int) -> list[Array]:
-    """A map's tiles, in runs that stay in cache from the Gather to the last transform."""
-    return np.array_split(np.arange(tiles), min(tiles, -(-tiles * batch // _TILES_IN_CACHE)))
+def _windows(
+    rows: Array, size: Sequence[int], stride: Sequence[int], start: int, count: Sequence[int]
+) -> Array:
+    """The rows in each window, as (places, windows). The first begins `start` before the corner."""
+    padded = np.pad(rows, (start, max(size) + max(stride)), constant_values=OUTSIDE)
+    views = np.lib.stride_tricks.sliding_window_view(padded, tuple(size))
+    kept = views[:: stride[0], :: stride[1]][: count[0], : count[1]]
+    return kept.reshape(-1, math.prod(size)).T
 
 
-def tile_rows(pieces: list[Array], count: tuple[int, ...], tile: int) -> Array:
-    """Each position's row in a map stored by piece, then by place in the tile, then by tile."""
-    places = np.arange(tile**2)[:, None]
-    rows = np.hstack([each[0] * tile**2 + places * len(each) + each - each[0] for each in pieces])
-    return rows.reshape(tile, tile, *count).transpose(2, 0, 3, 1).reshape(count[0] * tile, -1)
+def direct(node: Builder, layer: Layer, x: Map, tiling: Tiling, lanes: int) -> list[str]:
+    """Each position's window, times all the weights."""
+    weight, settings = layer.weights["weight"], layer.settings
+    taps = _windows(
+        x.rows, weight.shape[2:], [settings["stride"]] * 2, settings["pads"][0], tiling.size
+    )
+    products = _Products(node, weight, np.eye(len(taps))[None], lanes)
+    return [
+        products.rows(products(x.take(node, taps[:, each])), 1, len(each))
+        for each in tiling.positions
+    ]
+
+
+def winograd(
+    node: Builder, layer: Layer, x: Map, tiling: Tiling, lanes: int, doubled: bool
+) -> list[str]:
+    """Transform each tile, multiply each of its points by a matrix, and transform back."""
+    down, across = tiling.transforms(doubled)
+    kernel = np.kron(down.kernel, across.kernel)
+    products = _Products(node, layer.weights["weight"], kernel[:, None], lanes)
+    taps = _windows(
+        x.rows[:: down.repeats, :: across.repeats],
+        [each.into.shape[1] for each in (down, across)],
+        [len(each.out) // each.repeats for each in (down, across)],
+        1,
+        tiling.count,
+    )
+    pieces = []
+    for run in tiling.runs:
+        points = _transform(node, down.into, across.into, x.take(node, taps[:, run]))
+        places = _transform(node, down.out, across.out, products(points))
+        pieces.append(products.rows(places, math.prod(tiling.tile), len(run)))
+    return pieces
+
+
+def _transform(node: Builder, down: Array, across: Array, tiles: str) -> str:
+    """Apply a matrix along each side of the tiles, whose places come first."""
+    if down.shape[1] * across.shape[1] <= _MOST_PLACES_AT_ONCE:
+        both = np.kron(down, across)
+        return node("MatMul", both, node.reshape(tiles, both.shape[1], -1))
+    half = node("MatMul", down, node.reshape(tiles, down.shape[1], -1))
+    return node("MatMul", across, node.reshape(half, len(down), across.shape[1], -1))
