@@ -68,18 +68,20 @@ def openvino_network(path, shapes):
 def calls(name, counts, most_gflop, compiled):
     pipeline, cores = Pipeline.load(model_file(name), "cpu"), usable_cores()
     spec, plain = pipeline.spec, BUNDLED
-    networks = {"portable": Session(pipeline.model.portable_graph(), cores)}
+    networks = {}
     if name != "bundled":  # diffusers cannot load that one
         peer = Peer(diffusers_folder(name)).eval()
         plain, networks["diffusers"] = plain_export(name, peer, spec.shape), torch_network(peer)
-    networks["ONNX Runtime"] = Session(plain.read_bytes(), cores)
     for count in counts:
         if count * flops(pipeline.model.layers) > most_gflop * 1e9:
             continue
         labels = np.zeros(count, np.int64) if spec.classes else None
         batch = start_noise(range(count), spec.shape), np.full(count, 500, np.float32), labels
         shapes = {key: each.shape for key, each in feeds(*batch).items()}
+        # Sessions are new for each count, since ONNX Runtime plans its memory for the first.
         entrants = networks | {
+            "portable": Session(pipeline.model.portable_graph(), cores),
+            "ONNX Runtime": Session(plain.read_bytes(), cores),
             "OpenVINO": openvino_network(plain, shapes),
             "ours": pipeline.engine.network(count),
         }
@@ -104,6 +106,7 @@ def calls(name, counts, most_gflop, compiled):
         )
         row["vs fastest"] = f"{min(times.get(key, np.inf) for key in PEERS) / times['ours']:.2f}x"
         print(row, flush=True)
+        del entrants  # before the next count's are made
         yield row
 
 

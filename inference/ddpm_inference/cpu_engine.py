@@ -46,7 +46,7 @@ class CpuEngine:
         batch, threads = (min(self._piece, 4), 1) if streams else (1, self.cores)
 
         def opened(graph: Cpu | bytes) -> Network:
-            session = Session(graph, threads)
+            session = Session(graph, threads, resizable=True)
             return self._in_pieces(session) if streams else session
 
         portable = Candidate("portable graph", lambda: opened(model.portable_graph()))

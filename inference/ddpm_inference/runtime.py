@@ -21,6 +21,7 @@ ort.disable_telemetry_events()
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+_FLOATS = {"tensor_type": {"elem_type": onnx.TensorProto.FLOAT}}
 
 
 def feeds(x: Array, t: Array, labels: Array | None) -> dict[str, Array]:
@@ -30,11 +31,10 @@ def feeds(x: Array, t: Array, labels: Array | None) -> dict[str, Array]:
 @cache
 def block_lanes() -> int:
     """The channels in a block of ONNX Runtime's blocked layout here, or 1 if it has none."""
-    floats = {"tensor_type": {"elem_type": onnx.TensorProto.FLOAT}}
     graph = {
         "node": [{"op_type": "ReorderInput", "domain": BLOCKED, "input": ["x"], "output": ["y"]}],
-        "input": [{"name": "x", "type": floats}],
-        "output": [{"name": "y", "type": floats}],
+        "input": [{"name": "x", "type": _FLOATS}],
+        "output": [{"name": "y", "type": _FLOATS}],
     }
     model = onnx.ModelProto(
         ir_version=8, opset_import=[{"domain": BLOCKED, "version": 1}], graph=graph
@@ -50,8 +50,19 @@ class Session:
     """A graph, ready to run. Calling it is a `Network`, and safe from several threads."""
 
     def __init__(
-        self, graph: Portable | bytes, threads: int, providers: Sequence[Any] = (CPU,)
+        self,
+        graph: Portable | bytes,
+        threads: int,
+        providers: Sequence[Any] = (CPU,),
+        *,
+        resizable: bool = False,
     ) -> None:
+        """With `resizable`, each batch size gets a plan of memory of its own.
+
+        ONNX Runtime files its plans under the XOR of all the inputs' sizes, in which x's and t's
+        batch sizes cancel. So every size would get the first one's plan, and fall back to a shared
+        heap, which is up to a third slower. An empty input that is given the batch size mends that.
+        """
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # failures are raised too, and reported from there
@@ -69,7 +80,15 @@ class Session:
             for name, value in self._constants.items():
                 options.add_initializer(name, value)
             graph = model.SerializeToString()
+        self._resizable = resizable
+        if resizable:
+            # Protobuf merges messages that follow one another.
+            extra = {"input": [{"name": "size", "type": _FLOATS}]}
+            graph += onnx.ModelProto(graph=extra).SerializeToString()
         self.inner = ort.InferenceSession(graph, options, list(providers), enable_fallback=False)
 
     def __call__(self, x: Array, t: Array, labels: Array | None) -> Array:
-        return self.inner.run(None, feeds(x, t, labels) | self._lent)[0]
+        given = feeds(x, t, labels) | self._lent
+        if self._resizable:
+            given["size"] = np.empty((len(x) << 16, 0), np.float32)
+        return self.inner.run(None, given)[0]

@@ -1,6 +1,7 @@
 import logging
 import platform
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx
@@ -15,7 +16,7 @@ from ddpm_inference import Pipeline, cpu_engine
 from ddpm_inference.graph import cpu
 from ddpm_inference.graph.tiling import Tiling
 from ddpm_inference.probe import relative_error
-from ddpm_inference.runtime import Session, block_lanes, feeds
+from ddpm_inference.runtime import Session, block_lanes, feeds, ort
 from ddpm_training.adapter import numpy_network
 from tests.inference.strategies import unets
 from tests.support import CLASSES, assert_same_pictures, inputs, model_of, random_unet
@@ -55,6 +56,23 @@ def test_the_blocked_layout_is_found_and_used():
     graph.write()
     assert block_lanes() in (8, 16)
     assert "Conv" in {node.op_type for node in graph.node.nodes}
+
+
+def test_each_batch_size_gets_its_own_plan_of_memory(capfd):
+    spec = Spec(3, 8, 8)
+
+    def misfits(resizable):
+        session = Session(model_of(random_unet(spec)).portable_graph(), 1, resizable=resizable)
+        verbose = ort.RunOptions()
+        verbose.log_severity_level = 0
+        session.inner.run = partial(session.inner.run, run_options=verbose)
+        for count in (1, 4):
+            session(*inputs(spec, count))
+        return "memory pattern size" in capfd.readouterr().err
+
+    if not misfits(False):
+        pytest.skip("this ONNX Runtime tells batch sizes apart by itself")
+    assert not misfits(True)
 
 
 def test_the_file_holds_standard_operators_that_another_runtime_runs(tiny):
