@@ -113,7 +113,7 @@ class Page:
         def describe(model: Model) -> dict[str, Any]:
             choices = [
                 ("Any", ANY_CLASS),
-                *((name, i) for i, name in enumerate(model.spec.classes)),
+                *((model.spec.classes[label], label) for label in model.spec.learnt),
             ]
             return {"choices": choices, "value": ANY_CLASS, "visible": bool(model.spec.classes)}
 

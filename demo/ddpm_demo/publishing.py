@@ -11,11 +11,12 @@ from huggingface_hub import HfApi
 
 from ddpm_core.errors import blame
 from ddpm_core.spec import MODES
-from ddpm_demo.space import Hardware
+from ddpm_demo.space import OUR_FOLDERS, Hardware
 from ddpm_inference.model_file import BUNDLED, HUB_FILE, Model
 
 
 def _upload(folder: Path, repository: str, kind: str, public: bool, **options: Any) -> str:
+    """Hidden files stay here. A model that is no longer staged leaves the Space too."""
     with blame(f"{repository} could not be uploaded"):
         api = HfApi()
         url = api.create_repo(
@@ -25,7 +26,8 @@ def _upload(folder: Path, repository: str, kind: str, public: bool, **options: A
             repo_id=url.repo_id,
             repo_type=kind,
             folder_path=folder,
-            ignore_patterns=[".*", "*/__pycache__/*"],
+            ignore_patterns=[".*", "*/.*", "*/__pycache__/*"],
+            delete_patterns=[f"{each}/*" for each in OUR_FOLDERS] if kind == "space" else None,
         )
         return str(url)
 

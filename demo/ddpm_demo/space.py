@@ -8,14 +8,18 @@ from importlib import metadata, resources
 from pathlib import Path
 from typing import Literal
 
-from ddpm_core.errors import require
-from ddpm_core.files import check_writable
+from huggingface_hub import SpaceCard
+
+from ddpm_core.errors import blame, check_whole, require
+from ddpm_core.files import PARTIAL, check_writable, writing
 from ddpm_inference.model_file import BUNDLED, Model
 
 Hardware = Literal["cpu", "gpu", "zerogpu"]
 _MARKER = ".ddpm-space"
 _PACKAGES = ("ddpm_core", "ddpm_inference", "ddpm_demo")
-_APP = '''"""The ddpm-onnx demo, as a Space starts it."""
+OUR_FOLDERS = (*_PACKAGES, "models/[0-9]", "models/[0-9][0-9]")
+"""Patterns for the folders that a later staging replaces."""
+_APP = '''"""The ddpm-onnx demo, as a Space starts it. Staging again replaces this file."""
 
 {imports}from pathlib import Path
 
@@ -34,8 +38,7 @@ emoji: 🌫️
 colorFrom: indigo
 colorTo: gray
 sdk: gradio
-sdk_version: {gradio}
-python_version: "3.12"
+python_version: "3.12.12"
 app_file: app.py
 short_description: A diffusion model (DDPM), step by step
 ---
@@ -52,47 +55,66 @@ def _requirements(hardware: Hardware) -> str:
     assert runtime
     wheel = "onnxruntime" if hardware == "cpu" else "onnxruntime-gpu[cuda,cudnn]"
     kept = [line for line in plain if not line.startswith(("onnxruntime", "huggingface"))]
+    # The `spaces` package points CUDA at the GPU that it grants only if it can import torch.
+    kept += ["torch"] * (hardware == "zerogpu")
     return "\n".join([*kept, wheel + runtime[0], ""])
+
+
+def _card(earlier: Path) -> str:
+    """The user's own card, if there is one, for the Gradio that is installed."""
+    with blame(f"{earlier} is not a Space's card"):
+        card = SpaceCard(earlier.read_text(encoding="utf-8-sig") if earlier.exists() else _CARD)
+    card.data["sdk_version"] = metadata.version("gradio")
+    return str(card)
+
+
+def _write(models: Sequence[Model], staged: Path, hardware: Hardware, card: str) -> None:
+    left_out, names = shutil.ignore_patterns("__pycache__", "*.onnx"), []
+    for package in _PACKAGES:
+        shutil.copytree(str(resources.files(package)), staged / package, ignore=left_out)
+    for index, model in enumerate(models):
+        name = f"models/{index}/{Path(model.name).name.removesuffix('.onnx')}.onnx"
+        if model.path == BUNDLED:
+            name = BUNDLED.relative_to(BUNDLED.parents[2]).as_posix()
+        (staged / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(str(model.path), staged / name)
+        names.append(name)
+    zero = hardware == "zerogpu"
+    files = {
+        _MARKER: "",
+        "README.md": card,
+        "requirements.txt": _requirements(hardware),
+        "app.py": _APP.format(
+            imports="import spaces  # ZeroGPU needs this to come first\n\n" * zero,
+            names=names,
+            arguments='"cpu"' if hardware == "cpu" else '"auto"' + ", spaces.GPU" * zero,
+        ),
+    }
+    for name, text in files.items():
+        (staged / name).write_text(text, encoding="utf-8")
+
+
+def _our_folders(space: Path) -> list[Path]:
+    return [each for pattern in OUR_FOLDERS for each in space.glob(pattern)]
 
 
 def stage(models: Sequence[Model], folder: Path, hardware: Hardware = "cpu") -> None:
     """Write the Space to `folder`, which must be new, empty or an earlier staging."""
+    check_whole("the number of models", len(models), 1, 100)
     earlier = (folder / _MARKER).exists()
     require(
         earlier or not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
         f"{folder} holds other files; give a new or empty folder",
     )
-    check_writable(folder.absolute().with_name(_MARKER), overwrite=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.absolute().parent) as scratch:
-        staged, names = Path(scratch) / "space", []
-        for package in _PACKAGES:
-            left_out = shutil.ignore_patterns("__pycache__", "*.onnx")
-            shutil.copytree(str(resources.files(package)), staged / package, ignore=left_out)
-        for index, model in enumerate(models):
-            name = f"models/{index}/{Path(model.name).name.removesuffix('.onnx')}.onnx"
-            names.append(
-                str(BUNDLED.relative_to(BUNDLED.parents[2]).as_posix())
-                if model.path == BUNDLED
-                else name
-            )
-            (staged / names[-1]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(str(model.path), staged / names[-1])
-        zero = hardware == "zerogpu"
-        files = {
-            _MARKER: "",
-            "README.md": _CARD.format(gradio=metadata.version("gradio")),
-            "requirements.txt": _requirements(hardware),
-            "app.py": _APP.format(
-                imports="import spaces  # ZeroGPU needs this to come first\n\n" * zero,
-                names=names,
-                arguments='"cpu"' if hardware == "cpu" else '"auto"' + ", spaces.GPU" * zero,
-            ),
-        }
-        for name, text in files.items():
-            (staged / name).write_text(text, encoding="utf-8")
-        folder.mkdir(exist_ok=True)
-        for entry in sorted(staged.iterdir()):
-            # What the user added to an earlier staging, such as a .git folder, stays.
-            if (folder / entry.name).is_dir():
-                (folder / entry.name).rename(Path(scratch) / f"old-{entry.name}")
-            entry.replace(folder / entry.name)
+    card, beside = _card(folder / "README.md"), folder.resolve().parent
+    check_writable(beside / _MARKER, overwrite=True)
+    with writing(folder), tempfile.TemporaryDirectory(PARTIAL, ".", beside) as scratch:
+        staged = Path(scratch) / "space"
+        _write(models, staged, hardware, card)
+        # Only renames are left, and the marker goes first, so that staging again mends a break.
+        for index, old in enumerate(_our_folders(folder)):
+            old.rename(Path(scratch) / str(index))
+        for entry in sorted([*filter(Path.is_file, staged.iterdir()), *_our_folders(staged)]):
+            target = folder / entry.relative_to(staged)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            entry.replace(target)

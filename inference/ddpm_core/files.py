@@ -16,7 +16,8 @@ def _hidden_beside(path: Path) -> Path:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Report what the system refuses inside as a failure to write `path`."""
     try:
         yield
     except OSError as error:
@@ -27,7 +28,7 @@ def _writing(path: Path) -> Iterator[None]:
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write, which becomes `path` once it is whole and on the disk."""
     partial = _hidden_beside(path)
-    with _writing(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
@@ -46,7 +47,7 @@ def write_file(path: Path, content: bytes) -> None:
 def write_if_free(path: Path, content: bytes) -> bool:
     """Write one of many small files, unless its name is taken or another process is taking it."""
     partial = path.with_name(f".{path.name}{PARTIAL}")
-    with _writing(path):
+    with writing(path):
         try:
             file = partial.open("xb")
         except FileExistsError:
@@ -68,7 +69,7 @@ def check_writable(path: Path, *, overwrite: bool = False) -> None:
     """Find out now, not after the long work, that `path` cannot or must not be written."""
     require(not path.is_dir(), f"{path} is a folder; give the name of a file")
     require(overwrite or not path.exists(), f"{path} exists; choose another name or --overwrite")
-    with _writing(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         (trial := _hidden_beside(path)).touch()
         trial.unlink()

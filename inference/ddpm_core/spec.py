@@ -75,6 +75,11 @@ class Spec:
         """The label that stands for "no class" in classifier-free guidance."""
         return len(self.classes)
 
+    @property
+    def learnt(self) -> list[int]:
+        """The labels of the classes that had training pictures."""
+        return [label for label, count in enumerate(self.class_counts) if count]
+
     def with_guidance(self, guidance: float | None) -> Self:
         """The spec with another default guidance, if one is given."""
         require(guidance is None or self.guidance is not None, "this model takes no guidance")

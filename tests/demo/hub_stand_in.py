@@ -41,12 +41,11 @@ class _Handler(BaseHTTPRequestHandler):
                 {"files": [{"path": each["path"]} | plain for each in json.loads(body)["files"]]}
             )
         elif "/commit/" in self.path:
-            files = [
-                line["value"]
-                for line in map(json.loads, body.splitlines())
-                if line["key"] == "file"
-            ]
-            hub.files |= {each["path"]: base64.b64decode(each["content"]) for each in files}
+            for line in map(json.loads, body.splitlines()):
+                if line["key"] == "file":
+                    hub.files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+                elif line["key"] == "deletedFile":
+                    del hub.files[line["value"]["path"]]
             self.answer({"commitUrl": f"{hub.url}/user/name/commit/{COMMIT}", "commitOid": COMMIT})
         else:
             self.answer({})

@@ -13,13 +13,13 @@ MARKUP = "<img src=x onerror=window.ran=1>${window.ran=1}{{x}}"
 
 
 @contextmanager
-def serving(folder, *words):
+def serving(folder, *words, env=None):
     files, port = folder / "temporary", free_port()
     files.mkdir()
     environment = {"TMPDIR": str(files), "PYTHONUNBUFFERED": "1", "GRADIO_SERVER_PORT": str(port)}
     with (
         (folder / "errors").open("w") as errors,
-        start(*words, cwd=folder, env=environment, errors=errors) as process,
+        start(*words, cwd=folder, env=environment | (env or {}), errors=errors) as process,
     ):
         try:
             assert "Running on" in process.stdout.readline(), (folder / "errors").read_text()
@@ -28,6 +28,8 @@ def serving(folder, *words):
                 url=url, folder=folder, files=files, process=psutil.Process(process.pid)
             )
         finally:
+            for child in psutil.Process(process.pid).children() if process.poll() is None else ():
+                child.kill()
             process.kill()
 
 

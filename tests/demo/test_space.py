@@ -1,20 +1,54 @@
+import re
 import sys
 import threading
+from contextlib import closing, contextmanager
 
+import gradio
 import pytest
 from gradio_client import Client
+from gradio_client.exceptions import AppError
 from huggingface_hub import SpaceCard
 
 from ddpm_inference import Pipeline
 from tests.demo.hub_stand_in import Hub
 from tests.demo.serving import content, serving, unzipped
-from tests.support import assert_same_pictures, clean_environment, read_folder, refusal, succeed
+from tests.demo.zerogpu_stand_in import Scheduler
+from tests.support import (
+    assert_same_pictures,
+    clean_environment,
+    read_folder,
+    refusal,
+    run,
+    succeed,
+)
+
+NO_DEVICE_BEFORE_FORK = """
+import os
+from ddpm_inference import pipeline
+opener, pipeline.open_engine = pipeline.open_engine, None
+os.register_at_fork(after_in_child=lambda: setattr(pipeline, "open_engine", opener))
+"""
+KILLED_WHILE_WRITING = """
+import os, pathlib
+from ddpm_inference import launch
+pathlib.Path.write_text = lambda *_, **__: os.kill(os.getpid(), 9)
+launch.demo()
+"""
+
+
+@contextmanager
+def running(server):
+    with server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 @pytest.fixture
 def hub(tmp_path):
-    with Hub() as server:
-        threading.Thread(target=server.serve_forever).start()
+    with running(Hub()) as server:
         server.env = {
             "HF_ENDPOINT": server.url,
             "HF_TOKEN": "for-the-stand-in",
@@ -22,71 +56,95 @@ def hub(tmp_path):
             "HF_HUB_DISABLE_XET": "1",
         }
         yield server
-        server.shutdown()
+
+
+def generate(url, seed):
+    with closing(Client(url, verbose=False, analytics_enabled=False)) as client:
+        return client.predict("tiny", -1, 2, 2, seed, "best", 3, api_name="/generate")
 
 
 def draws_as_the_pipeline_does(url, tiny):
-    client = Client(url, verbose=False, analytics_enabled=False)
-    value = client.predict("tiny", -1, 2, 2, 5, "best", 3, api_name="/generate")
-    client.close()
+    value = generate(url, 5)
     expected = Pipeline.load(tiny, "cpu").sample(2, seed=5, steps=3)
     assert_same_pictures(unzipped(content(value["downloads"]["pictures"])), expected)
 
 
-def test_a_staged_space_starts_from_its_requirements_alone(tiny, tmp_path):
+@pytest.fixture(scope="module")
+def spaces_python(tmp_path_factory):
+    """An environment built as Spaces builds one: the requirements, then Gradio and `spaces`."""
+    folder = tmp_path_factory.mktemp("image")
+    succeed("ddpm-demo", "--stage", "space", cwd=folder)
+    requirements, card = folder / "space" / "requirements.txt", folder / "space" / "README.md"
+    assert not re.search("gradio|huggingface|torch", requirements.read_text())
+    gradio = f"gradio=={SpaceCard.load(card).data.sdk_version}"
+    return clean_environment(folder / "env", "-r", requirements, gradio, "spaces") / "python"
+
+
+def test_a_staged_space_starts_from_its_requirements_alone(spaces_python, tiny, tmp_path):
     space = tmp_path / "space"
     succeed("ddpm-demo", tiny, "--stage", space)
     card = SpaceCard.load(space / "README.md").data
     assert len(card.short_description) <= 60
-    assert not {"gradio", "huggingface", "torch"} & set(
-        (space / "requirements.txt").read_text().replace("-", " ").split()
-    )
-    programs = clean_environment(
-        tmp_path / "env", "-r", space / "requirements.txt", f"gradio=={card.sdk_version}"
-    )
-    with serving(space, programs / "python", card.app_file) as server:
+    with serving(space, spaces_python, card.app_file) as server:
         draws_as_the_pipeline_does(server.url, tiny)
 
 
-def test_on_zerogpu_models_are_opened_only_inside_the_decorated_call(tiny, tmp_path):
+def test_on_zerogpu_pictures_and_errors_come_from_the_granted_process(
+    spaces_python, tiny, tmp_path
+):
     space = tmp_path / "space"
     succeed("ddpm-demo", tiny, "--stage", space, "--hardware", "zerogpu")
-    assert "onnxruntime-gpu[cuda,cudnn]" in (space / "requirements.txt").read_text()
-    (space / "spaces.py").write_text("""
-import functools, inspect, sys
-assert "onnxruntime" not in sys.modules and "gradio" not in sys.modules
-from ddpm_inference import pipeline
-opener, pipeline.open_engine = pipeline.open_engine, None
-
-def GPU(handler):
-    @functools.wraps(handler)
-    def granted(*arguments):
-        pipeline.open_engine = opener
-        yield from handler(*arguments)
-    return granted if inspect.isgeneratorfunction(handler) else handler
-
-def gradio_auto_wrap(handler):
-    return handler
-""")
-    with serving(space, sys.executable, "app.py") as server:
+    assert re.search(r"(?m)^torch\nonnxruntime-gpu\[cuda", (space / "requirements.txt").read_text())
+    # CUDA does not survive a fork, so the server's own process must never open a device.
+    app = (space / "app.py").read_text().replace("models = [", NO_DEVICE_BEFORE_FORK + "models = [")
+    (space / "app.py").write_text(app)
+    with (
+        running(Scheduler()) as scheduler,
+        serving(space, spaces_python, "app.py", env=scheduler.env) as server,
+    ):
         draws_as_the_pipeline_does(server.url, tiny)
+        assert scheduler.allowed == [child.pid for child in server.process.children()] != []
+        with pytest.raises(AppError, match="seed must be"):
+            generate(server.url, None)
 
 
-def test_staging_again_keeps_the_users_files_and_other_folders_are_refused(tiny, tmp_path):
-    succeed("ddpm-demo", "--stage", "space", cwd=tmp_path)
-    (tmp_path / "space" / "notes.txt").write_text("mine")
-    succeed("ddpm-demo", tiny, "--stage", "space", cwd=tmp_path)
-    assert "holds other files" in refusal("ddpm-demo", "--stage", ".", cwd=tmp_path)
-    refusal("ddpm-demo", "--stage", "space", cwd=tmp_path, file_bytes=100_000)
-    assert (tmp_path / "space" / "notes.txt").read_text() == "mine"
-    assert "tiny.onnx" in (tmp_path / "space" / "app.py").read_text()
-    assert [path.name for path in tmp_path.iterdir()] == ["space"]
+def test_staging_again_replaces_only_what_staging_wrote(tiny, tmp_path):
+    space = tmp_path / "space"
+    succeed("ddpm-demo", tiny, tiny, "--stage", space)
+    mine = {"notes.txt": "mine", "models/other.onnx": "mine too"}
+    for name, text in mine.items():
+        (space / name).write_text(text)
+    (space / "README.md").write_bytes(
+        "\ufeff---\r\ntitle: Mein Café\r\nsdk_version: 1.0.0\r\n---\r\nMy words\r\n".encode()
+    )
+    succeed("ddpm-demo", "--stage", space)
+    assert {name: (space / name).read_text() for name in mine} == mine
+    assert not any(space.rglob("tiny.onnx"))
+    card = SpaceCard.load(space / "README.md")
+    assert (card.data.title, card.text) == ("Mein Café", "My words\n")
+    assert card.data.sdk_version == gradio.__version__
+    assert "holds other files" in refusal("ddpm-demo", "--stage", tmp_path)
 
 
-def test_a_space_is_uploaded_whole_and_private(hub, tiny, tmp_path):
+def test_a_full_disk_or_a_kill_leaves_the_earlier_staging_whole(tiny, tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in space.rglob("*") if path.is_file()}
+
+    space = tmp_path / "space"
+    succeed("ddpm-demo", tiny, "--stage", space)
+    earlier = contents()
+    assert "cannot write" in refusal("ddpm-demo", "--stage", space, file_bytes=100_000)
+    assert list(tmp_path.iterdir()) == [space]
+    assert run(sys.executable, "-c", KILLED_WHILE_WRITING, "--stage", space).returncode == -9
+    assert contents() == earlier
+
+
+def test_a_space_is_uploaded_private_and_holds_only_what_is_staged_now(hub, tiny, tmp_path):
     options = "--no-bundled", "--stage", "space", "--hardware", "zerogpu", "--upload", "user/name"
+    succeed("ddpm-demo", tiny, tiny, *options, cwd=tmp_path, env=hub.env)
+    (tmp_path / "space" / "models" / ".env").write_text("a secret")
     succeed("ddpm-demo", tiny, *options, cwd=tmp_path, env=hub.env)
-    (created,) = hub.created
+    created = hub.created[0]
     assert (created["sdk"], created["hardware"]) == ("gradio", "zero-a10g")
     assert created.get("private") or created["visibility"] == "private"
     staged = {path for path in (tmp_path / "space").rglob("[!.]*") if path.is_file()}
