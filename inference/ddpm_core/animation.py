@@ -11,7 +11,7 @@ from PIL import Image
 
 from ddpm_core.errors import require
 from ddpm_core.loop import Step
-from ddpm_core.pixels import grid, to_bytes, to_image
+from ddpm_core.pixels import grid, on_white, to_bytes, to_image, to_pixels
 from ddpm_core.schedule import Array, Schedule
 
 MAX_FRAMES = 60
@@ -38,14 +38,11 @@ def encode_animation(
     # Browsers slow down a GIF whose frames are much shorter than this.
     durations = np.clip(_MILLISECONDS * weights / (weights.sum() or 1), 30, 800).round(-1)
     zoom = -(-_SMALLEST_WIDTH // images[0].width)
-    frames = []
-    for image in images:
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-        frames.append(
-            image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
-        )
+    size = images[0].width * zoom, images[0].height * zoom
+    frames = [
+        to_image(on_white(to_pixels(image)[None])[0]).resize(size, Image.Resampling.NEAREST)
+        for image in images
+    ]
     buffer, times = io.BytesIO(), [*durations.astype(int).tolist(), _LAST_MILLISECONDS]
     options = _FORMATS[suffix.lower()]
     frames[0].save(

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,18 @@ from ddpm_core.noise import draw_labels, start_noise, step_noise
 from ddpm_core.schedule import Array
 from ddpm_core.settings import STRENGTH, Settings
 from ddpm_core.spec import Spec
+
+
+def _labels_of(spec: Spec, named: Any) -> list[int]:
+    """For no class, one, or a sequence of them."""
+    several = isinstance(named, list | tuple | np.ndarray)
+    labels = [spec.label(name) for name in (named if several else [named] * (named is not None))]
+    for label in labels:
+        require(
+            spec.class_counts[label],
+            f'the model saw no picture of "{spec.classes[label]}" in training, so cannot draw it',
+        )
+    return labels
 
 
 class Job:
@@ -45,15 +58,7 @@ class Job:
         self.spec, self.count, self.towards = spec, count, towards
         self.noise, self.picture, self.repaint = noise, picture, repaint
 
-        named = settings.class_
-        names = (
-            []
-            if named is None
-            else named
-            if isinstance(named, list | tuple | np.ndarray)
-            else [named]
-        )
-        self._labels = [spec.label(name) for name in names]  # type: ignore[arg-type]
+        self._labels = _labels_of(spec, settings.class_)
         guidance = spec.guidance if settings.guidance is None else settings.guidance
         if spec.guidance is None:
             why = (

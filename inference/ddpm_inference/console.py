@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -56,6 +57,14 @@ def progress_bar() -> Iterator[Report]:
         yield report
 
 
+def _thread_failed(failure: threading.ExceptHookArgs) -> None:
+    """A full disk is no bug, even when a library's thread meets it, as TensorBoard's does."""
+    if isinstance(failure.exc_value, OSError):
+        say(f"warning: {failure.exc_value}")
+    else:
+        threading.__excepthook__(failure)
+
+
 def run_command(command: Callable[..., None]) -> None:
     """Parse the command line for `command` and run it."""
     log = logging.getLogger("ddpm")
@@ -64,6 +73,7 @@ def run_command(command: Callable[..., None]) -> None:
     log.propagate = False
     # As an exception, so that partial files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    threading.excepthook = _thread_failed
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.command(context_settings={"help_option_names": ["-h", "--help"]})(command)
     try:

@@ -53,10 +53,11 @@ def test_a_full_disk_a_signal_or_a_taken_name_keeps_the_earlier_model(tmp_path):
     assert "cannot write" in refusal(
         "ddpm-export", RUN, "--no-fit", "--overwrite", cwd=tmp_path, file_bytes=9000
     )
-    with start("ddpm-export", RUN, "--overwrite", cwd=tmp_path) as process:
-        assert "fitting" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.communicate()[1]
+    for number in (signal.SIGINT, signal.SIGKILL):
+        with start("ddpm-export", RUN, "--overwrite", cwd=tmp_path) as process:
+            assert "fitting" in process.stderr.readline()
+            process.send_signal(number)
+            assert "Traceback" not in process.communicate()[1]
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 

@@ -1,11 +1,13 @@
+import inspect
 import json
 import pickle
 
 import pytest
 import torch
-from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
+from diffusers import DDIMScheduler, DDPMPipeline, DDPMScheduler, UNet2DModel
 
 from ddpm_core.errors import DdpmError
+from ddpm_training.diffusers_import import _SCHEDULER, _UNET
 from ddpm_training.loading import load_network
 from ddpm_training.options import Budget, Options
 from ddpm_training.train import train
@@ -87,6 +89,22 @@ def test_an_unsupported_setting_is_refused_by_name(tmp_path, file, name, value):
     )
     with pytest.raises(DdpmError, match=name):
         load_network(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "ours"),
+    [(UNet2DModel, _UNET), (DDPMScheduler, _SCHEDULER), (DDIMScheduler, _SCHEDULER)],
+)
+def test_every_setting_of_diffusers_is_known_with_its_default(kind, ours):
+    for name, parameter in inspect.signature(kind).parameters.items():
+        assert json.dumps(ours[name][0]) == json.dumps(parameter.default), name
+
+
+def test_a_scheduler_saved_in_2022_is_read(tmp_path):
+    saved(tmp_path)
+    old = {"_class_name": "DDPMScheduler", "tensor_format": "pt", "predict_epsilon": True}
+    (tmp_path / "scheduler" / "scheduler_config.json").write_text(json.dumps(old))
+    assert load_network(tmp_path).spec.prediction == "epsilon"
 
 
 def test_pickled_weights_run_no_code(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from ddpm_core.spec import Spec
 from ddpm_training.data.dataset import Pictures
 from ddpm_training.evaluation import copies, distances
 from ddpm_training.evaluation.likelihood import bits_per_dimension
-from tests.support import succeed
+from tests.support import refusal, start, succeed, wait_until
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.standard_normal((2, 400, 6))
@@ -85,3 +86,22 @@ def test_the_command_ranks_a_models_own_kind_of_picture_above_a_blur(bundled, tm
     assert good["scores"][0]["frechet"] < blurred["scores"][0]["frechet"]
     assert 1 < good["bits_per_dimension"] < 8
     assert Image.open(tmp_path / "eval" / "nearest-2.png").width > 300
+
+
+def test_a_full_disk_or_a_signal_keeps_earlier_scores_and_leaves_no_scratch(data, tmp_path):
+    def files():
+        return [(path.name, path.read_text()) for path in (tmp_path / "eval").iterdir()]
+
+    for name in ("eval", "scratch"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "eval" / "scores.json").write_text("earlier")
+    places = {"cwd": tmp_path, "env": {"TMPDIR": str(tmp_path / "scratch")}}
+    with start("ddpm-eval", data, "-n", 10_000, **places) as process:
+        wait_until(lambda: any(tmp_path.glob("scratch/*/pictures.json")))
+        process.send_signal(signal.SIGTERM)
+        assert "Traceback" not in process.communicate(timeout=30)[1]
+    assert not any(tmp_path.glob("scratch/*/pictures.*"))
+    assert files() == [("scores.json", "earlier")]
+    # There is room for the decoded pictures, but not for the sheet.
+    assert "nearest-2.png" in refusal("ddpm-eval", data, "-n", 36, file_bytes=20_000, **places)
+    assert files() == [("scores.json", "earlier")]

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from ddpm_core import limits
 from ddpm_core.errors import DdpmError
 from ddpm_core.spec import Spec
 from ddpm_inference import Pipeline
@@ -21,7 +22,7 @@ from ddpm_training.options import Budget, Machine, Options
 from ddpm_training.run_folder import checkpoints
 from ddpm_training.train import train
 from ddpm_training.unet import outline
-from tests.support import inputs, model_of, write_pictures
+from tests.support import inputs, model_of, random_unet, write_pictures
 
 SMALL = Options(widths=(16, 16), batch_size=8)
 
@@ -136,6 +137,30 @@ def test_a_run_is_never_taken_over_by_other_settings_data_or_files(data, tmp_pat
     with pytest.raises(DdpmError, match="holds other files"):
         train(data, data, Budget(steps=2), SMALL)
     assert find_checkpoint(run).read_bytes() == before
+
+
+def test_a_class_with_no_training_picture_is_never_drawn(data, tmp_path):
+    (data / "empty").mkdir()
+    (data / "empty" / "broken.png").write_text("not a picture")
+    train(data, tmp_path / "run", Budget(steps=1), SMALL)
+    pipeline = Pipeline(model_of(load_network(tmp_path / "run")), "cpu")
+    assert set(pipeline.job(50).labels(range(50))) == {0, 2}
+    with pytest.raises(DdpmError, match='no picture of "empty"'):
+        pipeline.sample(class_="empty")
+
+
+@pytest.mark.parametrize("size", [(9, 14), (33, 20)])
+@pytest.mark.parametrize("attention", [(), (0,), (1,)])
+def test_training_refuses_just_the_maps_that_export_would(monkeypatch, size, attention):
+    unet = random_unet(
+        Spec(3, *size), widths=(8, 32, 16), down_attention=attention, head_width=4, patch=2
+    )
+    largest = max(layer.values for layer in model_of(unet).layers)
+    monkeypatch.setattr(limits, "MAP_VALUES", largest)
+    unet.shape.check_maps(*size)
+    monkeypatch.setattr(limits, "MAP_VALUES", largest - 1)
+    with pytest.raises(DdpmError, match="for one picture"):
+        unet.shape.check_maps(*size)
 
 
 def test_a_run_inside_its_data_does_not_learn_its_own_previews(data):

@@ -65,16 +65,19 @@ _SCHEDULER: dict[str, tuple[Any, tuple[Any, ...]]] = {
     "prediction_type": ("epsilon", tuple(_PREDICTIONS)),
     "variance_type": ("fixed_small", tuple(_VARIANCES)),
     "clip_sample": (True, (True, False)),
-    "clip_sample_range": (1, (1,)),
+    "clip_sample_range": (1.0, (1,)),
     "trained_betas": (None, (None,)),
     "rescale_betas_zero_snr": (False, (False,)),
     "thresholding": (False, (False,)),
-    "dynamic_thresholding_ratio": (None, _ANY),  # used only by thresholding
-    "sample_max_value": (None, _ANY),
+    "dynamic_thresholding_ratio": (0.995, _ANY),  # used only by thresholding
+    "sample_max_value": (1.0, _ANY),
     # "leading" is what every config holds; over all T steps it is the same as "trailing".
     "timestep_spacing": ("leading", ("leading", "trailing")),
     "steps_offset": (0, (0,)),
     "set_alpha_to_one": (True, (True,)),
+    # Written by diffusers in 2022.
+    "tensor_format": (None, _ANY),
+    "predict_epsilon": (True, (True,)),
     "_class_name": ("DDPMScheduler", ("DDPMScheduler", "DDIMScheduler")),
 }
 _RENAMES = {

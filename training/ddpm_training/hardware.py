@@ -2,16 +2,20 @@
 
 import ctypes
 import importlib.util
-import os
 import platform
 import shutil
+from datetime import timedelta
 
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
+from accelerate.utils import InitProcessGroupKwargs, parse_flag_from_env
 
 from ddpm_core.errors import check_choice, require
 from ddpm_inference.cores import usable_cores
+
+_PATIENCE = timedelta(hours=12)
+"""The other processes wait while the first reads the pictures; NCCL allows ten minutes unasked."""
 
 
 def _keep_freed_memory() -> None:
@@ -26,7 +30,13 @@ def start(device: str = "auto", precision: str = "auto") -> Accelerator:
     """Join the launcher's processes, if any. `auto` is bf16 wherever the hardware has it."""
     check_choice("device", device, ("auto", "cpu", "cuda"))
     check_choice("precision", precision, ("auto", "bf16", "fp32"))
-    cuda = device != "cpu" and torch.cuda.is_available()
+    for sharding in ("DEEPSPEED", "FSDP", "MEGATRON_LM"):
+        require(
+            not parse_flag_from_env(f"ACCELERATE_USE_{sharding}"),
+            f"Accelerate's config asks for {sharding}, which is not supported; use torchrun",
+        )
+    on_cpu = device == "cpu" or parse_flag_from_env("ACCELERATE_USE_CPU")
+    cuda = not on_cpu and torch.cuda.is_available()
     require(cuda or device != "cuda", "PyTorch finds no CUDA device; use --device cpu")
     if cuda:
         torch.backends.cudnn.benchmark = True
@@ -37,8 +47,13 @@ def start(device: str = "auto", precision: str = "auto") -> Accelerator:
     half = precision == "bf16" or (precision == "auto" and native)
     # Accelerate keeps its first settings for the life of the process.
     AcceleratorState._reset_state(reset_partial_state=True)
-    accelerator = Accelerator(cpu=not cuda, mixed_precision="bf16" if half else "no")
-    torch.set_num_threads(max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+    accelerator = Accelerator(
+        cpu=not cuda,
+        mixed_precision="bf16" if half else "no",
+        dynamo_backend="no",
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
+    )
+    torch.set_num_threads(usable_cores())
     return accelerator
 
 
@@ -51,7 +66,8 @@ def speed(accelerator: Accelerator) -> float:
 
 
 def describe(accelerator: Accelerator) -> str:
-    name = f"the CPU ({torch.get_num_threads()} threads)"
+    threads = torch.get_num_threads()
+    name = f"the CPU ({threads} thread{'s' * (threads > 1)})"
     if accelerator.device.type == "cuda":
         name = torch.cuda.get_device_name(accelerator.device)
     several = f" in {accelerator.num_processes} processes" * (accelerator.num_processes > 1)

@@ -35,7 +35,7 @@ class Monitor:
         """Draw the preview and measure the held-out loss, both on noise that never changes."""
         spec, held_out = average.spec, self.pictures.held_out
         count = 16 if spec.height * spec.width <= 64**2 else 4
-        classes = [i % len(spec.classes) for i in range(count)] if spec.classes else None
+        classes = spec.learnt[:count] or None
         job = Job(
             spec, (), Settings(seed=0, steps=None if spec.distilled else 8, class_=classes), count
         )

@@ -27,6 +27,12 @@ def _given(options: Options, target: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def check(options: Options) -> None:
+    """Refuse what is wrong whatever the pictures are, before they are read."""
+    choose_schedule(options)
+    Recipe(**_given(options, Recipe))
+
+
 def choose_size(typical: tuple[int, int], work: float) -> tuple[int, int]:
     """The pictures' own size if it is small, or else the most that `work` FLOP can learn."""
     side = max(

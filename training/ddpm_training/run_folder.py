@@ -1,5 +1,6 @@
 """Where a run keeps its files, and who may write there."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,16 +26,26 @@ def prune(run: Path) -> None:
         path.unlink()
 
 
-@contextmanager
-def claim(run: Path) -> Iterator[None]:
-    """Make `run` a run folder, and keep other trainers out of it."""
-    from filelock import FileLock, Timeout
-
+def check(run: Path) -> None:
+    """Refuse a place that cannot hold a run, without making anything there."""
     require(not run.is_file(), f"{run} is a file; give a folder for the run")
     ours = (run / MARKER).exists() or checkpoints(run)
     require(
         ours or not any(run.glob("[!.]*")), f"{run} holds other files; give a new or empty folder"
     )
+    nearest = next(each for each in (run, *run.absolute().parents) if each.exists())
+    require(
+        nearest.is_dir() and os.access(nearest, os.W_OK),
+        f"cannot write {run}: {nearest} is not a folder that you may write in",
+    )
+
+
+@contextmanager
+def claim(run: Path) -> Iterator[None]:
+    """Make `run` a run folder, and keep other trainers out of it."""
+    from filelock import FileLock, Timeout
+
+    check(run)
     check_writable(run / MARKER, overwrite=True)
     lock = FileLock(run / ".lock", timeout=0)
     try:

@@ -91,9 +91,14 @@ class Sitting:
         config = replace(config, budget=self.budget)
         try:
             return train_loop(self.run, config, learner, pictures, objective, self.started, report)
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            # On the CPU, PyTorch has no class of error for it.
+            if not (
+                isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
+            ):
+                raise
             more = 2 * self.machine.accumulate
-            raise DdpmError(f"the GPU ran out of memory; go on with --accumulate {more}") from error
+            raise DdpmError(f"memory ran out; go on with --accumulate {more}") from error
 
 
 @contextmanager

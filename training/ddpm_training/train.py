@@ -7,8 +7,8 @@ import torch
 
 from ddpm_core.errors import require
 from ddpm_core.progress import Report, log, silent
-from ddpm_core.spec import MODES
-from ddpm_training import planning
+from ddpm_core.spec import MODES, Spec
+from ddpm_training import planning, run_folder
 from ddpm_training.checkpoint import Config
 from ddpm_training.data.dataset import Pictures, decode, typical_size
 from ddpm_training.data.find import find_source
@@ -17,7 +17,7 @@ from ddpm_training.loading import load_network
 from ddpm_training.objectives import denoising
 from ddpm_training.options import DEFAULT_BUDGETS, Budget, Machine, Options
 from ddpm_training.sitting import Sitting, sitting
-from ddpm_training.unet import UNet, outline
+from ddpm_training.unet import Architecture, UNet, outline
 
 
 def train(
@@ -31,7 +31,8 @@ def train(
     started: float | None = None,
 ) -> Config:
     """Train on `data` in the folder `run`, or resume it. Returns where the run stands."""
-    planning.choose_schedule(options)
+    planning.check(options)
+    run_folder.check(Path(run))
     source = find_source(data)
     if options.preset == "paper" and machine.precision == "auto":
         machine = replace(machine, precision="fp32")
@@ -44,11 +45,15 @@ def train(
             not (base and base.spec.distilled),
             "a distilled model cannot be fine-tuned; start from its teacher",
         )
+        canvas = _canvas(source, options, this, base)
+        shape = this.saved.architecture if this.saved else _network(canvas, options, this, base)
         with this.accelerator.main_process_first():
-            pictures = _pictures(source, options, this, base, report)
-        config, fresh = (
-            (this.saved, None) if this.saved else _begin(source, pictures, options, this, base)
-        )
+            pictures = decode(
+                source, canvas.shape, this.run, may_be_grey=not options.start_from, report=report
+            )
+        config, fresh = this.saved, None
+        if config is None:
+            config, fresh = _begin(source, pictures, shape, options, this, base)
         log.info(_found(source, pictures, config))
         reached = this.learn(
             config, fresh, pictures, denoising(config.spec, config.recipe.time_draw), report
@@ -60,25 +65,33 @@ def train(
     return reached
 
 
-def _pictures(
-    source: Source, options: Options, this: Sitting, base: UNet | None, report: Report
-) -> Pictures:
+def _canvas(source: Source, options: Options, this: Sitting, base: UNet | None) -> Spec:
+    """The shape that the pictures are read at."""
     known = this.saved or base
     size = options.size or (
         known.spec.shape[1:] if known else planning.choose_size(typical_size(source), this.work)
     )
     channels = known.spec.channels if known and options.start_from else 3 + options.alpha
     require(channels % 2 == 0 or not options.alpha, "the model in --from has no alpha channel")
-    return decode(
-        source, (channels, *size), this.run, may_be_grey=not options.start_from, report=report
-    )
+    return Spec(channels, *size)
+
+
+def _network(canvas: Spec, options: Options, this: Sitting, base: UNet | None) -> Architecture:
+    shape = planning.choose_architecture(canvas, options, this.work, base.shape if base else None)
+    shape.check_maps(canvas.height, canvas.width)
+    outline(canvas, shape)
+    return shape
 
 
 def _begin(
-    source: Source, pictures: Pictures, options: Options, this: Sitting, base: UNet | None
+    source: Source,
+    pictures: Pictures,
+    shape: Architecture,
+    options: Options,
+    this: Sitting,
+    base: UNet | None,
 ) -> tuple[Config, UNet]:
     spec = planning.choose_spec(pictures, options, base.spec if base else None)
-    shape = planning.choose_architecture(spec, options, this.work, base.shape if base else None)
     recipe = planning.choose_recipe(pictures, options, this.accelerator.device.type == "cuda")
     outline(spec, shape)
     torch.manual_seed(recipe.seed)

@@ -56,6 +56,20 @@ class Architecture:
         for level in self.down_attention + self.up_attention:
             check_whole("an attention level", level, 0, len(self.widths) - 1)
 
+    def check_maps(self, height: int, width: int) -> None:
+        """Refuse a network that could be trained at this size but not exported."""
+        last = len(self.widths) - 1
+        attending = {*self.down_attention, *self.up_attention, *[last] * self.middle_attention}
+        for level, channels in enumerate(self.widths):
+            positions = math.prod(-(-side // (self.patch << level)) for side in (height, width))
+            joined = channels + max(self.widths[max(level - 1, 0) : level + 2])
+            heads = channels // (self.head_width or channels) * (level in attending)
+            require(
+                max(joined, heads * positions) * positions <= limits.MAP_VALUES,
+                f"level {level} of the network needs over {limits.MAP_VALUES:,} values for one "
+                "picture; lower --size, raise --patch, or move --attention to a later level",
+            )
+
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         """Undo `dataclasses.asdict` and a trip through JSON."""

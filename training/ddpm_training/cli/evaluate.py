@@ -72,6 +72,6 @@ def command(
     endings = (f"-{number}" if number > 1 else "" for number in itertools.count(1))
     pairs = ((out / f"scores{each}.json", out / f"nearest{each}.png") for each in endings)
     scores, sheet = next(pair for pair in pairs if not any(path.exists() for path in pair))
-    write_file(scores, f"{text}\n".encode())
     write_file(sheet, to_png(result.sheet))
+    write_file(scores, f"{text}\n".encode())
     log.info(f"wrote {scores} and {sheet}")

@@ -17,7 +17,7 @@ from ddpm_core.files import whole_file
 from ddpm_core.progress import Report, log, silent
 from ddpm_core.reading import picture_size, read_picture
 from ddpm_core.schedule import Array
-from ddpm_inference.cores import usable_cores
+from ddpm_inference.cores import local_processes, usable_cores
 from ddpm_training.data.source import UNLABELLED, Source
 
 Shape = tuple[int, int, int]
@@ -78,7 +78,7 @@ class _Decoder(Dataset[Array | str]):
 def _decoded(source: Source, shape: Shape) -> Iterator[Any]:
     """Each picture, or why it is unreadable. Small files are bound by the GIL, hence processes."""
     forked = sys.platform == "linux" and len(source) > 64
-    workers = usable_cores() if forked else 0
+    workers = usable_cores() * local_processes() if forked else 0  # the others wait for this one
     context = multiprocessing.get_context("fork") if forked else None
     size = int(np.clip(len(source) // 64, 1, 256))
     for chunk in DataLoader(
