@@ -15,6 +15,7 @@ from benchmarks.networks import NAMES
 from ddpm_core.noise import start_noise
 from ddpm_inference.graph.cpu import Cpu
 from ddpm_inference.graph.layers import flops
+from ddpm_inference.graph.tiling import Target
 from ddpm_inference.model_file import read_model
 from ddpm_inference.runtime import CPU, block_lanes, feeds, ort
 
@@ -25,7 +26,7 @@ KINDS = ("products", "tile transforms and means", "copies", "elementwise")
 
 def events(model, batch):
     """ONNX Runtime's record of each node in the last of several calls."""
-    graph = Cpu(model.spec, model.layers, batch, block_lanes())
+    graph = Cpu(model.spec, model.layers, Target(batch, 1, block_lanes()))
     content = graph.node.finish(graph.write(), apart=False)[0].SerializeToString()
     x, t = start_noise(range(batch), model.spec.shape), np.ones(batch, np.float32)
     labels = np.zeros(batch, np.int64) if model.spec.classes else None

@@ -11,13 +11,14 @@ from ddpm_inference.cores import usable_cores
 from ddpm_inference.engine import Candidate, first_sound
 from ddpm_inference.graph.cpu import Cpu
 from ddpm_inference.graph.layers import flops
+from ddpm_inference.graph.tiling import Target
 from ddpm_inference.model_file import Model
 from ddpm_inference.runtime import Session, block_lanes
 
 _VALUES_IN_CACHE = 2_400_000
 """A piece's largest map should hold about this many floats."""
 _MOST_IN_PIECE = 16
-_FLOPS_WORTH_TUNING = 1e9
+_FLOPS_WORTH_TUNING = 1.5e9
 """For a core in a call. Below it, the tuned graph's many nodes cost more than they save."""
 
 
@@ -51,7 +52,8 @@ class CpuEngine:
 
         portable = Candidate("portable graph", lambda: opened(model.portable_graph()))
         faster = Candidate(
-            "tuned graph", lambda: opened(Cpu(model.spec, model.layers, batch, block_lanes()))
+            "tuned graph",
+            lambda: opened(Cpu(model.spec, model.layers, Target(batch, threads, block_lanes()))),
         )
         return first_sound(model, [faster] * tuned + [portable], rows)
 

@@ -1,7 +1,6 @@
 import logging
 import platform
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import onnx
@@ -14,7 +13,7 @@ from ddpm_core.errors import DdpmError
 from ddpm_core.spec import Spec
 from ddpm_inference import Pipeline, cpu_engine
 from ddpm_inference.graph import cpu
-from ddpm_inference.graph.tiling import Tiling
+from ddpm_inference.graph.tiling import Target, Tiling
 from ddpm_inference.probe import relative_error
 from ddpm_inference.runtime import Session, block_lanes, feeds, ort
 from ddpm_training.adapter import numpy_network
@@ -23,7 +22,8 @@ from tests.support import CLASSES, assert_same_pictures, inputs, model_of, rando
 
 
 def tuned(model, batch, lanes=None):
-    return cpu.Cpu(model.spec, model.layers, batch, lanes or block_lanes())
+    threads = 2 if batch == 1 else 1
+    return cpu.Cpu(model.spec, model.layers, Target(batch, threads, lanes or block_lanes()))
 
 
 @settings(max_examples=40)
@@ -58,14 +58,16 @@ def test_the_blocked_layout_is_found_and_used():
     assert "Conv" in {node.op_type for node in graph.node.nodes}
 
 
-def test_each_batch_size_gets_its_own_plan_of_memory(capfd):
+def test_each_batch_size_gets_its_own_plan_of_memory(capfd, monkeypatch):
+    def verbose(graph, options, *rest, opened=ort.InferenceSession, **more):
+        options.log_severity_level = 0
+        return opened(graph, options, *rest, **more)
+
+    monkeypatch.setattr(ort, "InferenceSession", verbose)
     spec = Spec(3, 8, 8)
 
     def misfits(resizable):
         session = Session(model_of(random_unet(spec)).portable_graph(), 1, resizable=resizable)
-        verbose = ort.RunOptions()
-        verbose.log_severity_level = 0
-        session.inner.run = partial(session.inner.run, run_options=verbose)
         for count in (1, 4):
             session(*inputs(spec, count))
         return "memory pattern size" in capfd.readouterr().err

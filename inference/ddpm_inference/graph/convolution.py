@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ddpm_core.schedule import Array
 from ddpm_inference.graph.builder import BLOCKED, Builder
 from ddpm_inference.graph.layers import Layer
 from ddpm_inference.graph.maps import OUTSIDE, Map
-from ddpm_inference.graph.tiling import Tiling
+from ddpm_inference.graph.tiling import Target, Tiling
 
 _MOST_PLACES_AT_ONCE = 20
 """A tile this small is transformed faster by one product than by one for each side."""
@@ -81,13 +82,13 @@ def _windows(
     return kept.reshape(-1, math.prod(size)).T
 
 
-def direct(node: Builder, layer: Layer, x: Map, tiling: Tiling, lanes: int) -> list[str]:
+def direct(node: Builder, layer: Layer, x: Map, tiling: Tiling, target: Target) -> list[str]:
     """Each position's window, times all the weights."""
     weight, settings = layer.weights["weight"], layer.settings
     taps = _windows(
         x.rows, weight.shape[2:], [settings["stride"]] * 2, settings["pads"][0], tiling.size
     )
-    products = _Products(node, weight, np.eye(len(taps))[None], lanes)
+    products = _Products(node, weight, np.eye(len(taps))[None], target.lanes)
     return [
         products.rows(products(x.take(node, taps[:, each])), 1, len(each))
         for each in tiling.positions
@@ -95,12 +96,12 @@ def direct(node: Builder, layer: Layer, x: Map, tiling: Tiling, lanes: int) -> l
 
 
 def winograd(
-    node: Builder, layer: Layer, x: Map, tiling: Tiling, lanes: int, doubled: bool
+    node: Builder, layer: Layer, x: Map, tiling: Tiling, target: Target, doubled: bool
 ) -> list[str]:
     """Transform each tile, multiply each of its points by a matrix, and transform back."""
     down, across = tiling.transforms(doubled)
     kernel = np.kron(down.kernel, across.kernel)
-    products = _Products(node, layer.weights["weight"], kernel[:, None], lanes)
+    products = _Products(node, layer.weights["weight"], kernel[:, None], target.lanes)
     taps = _windows(
         x.rows[:: down.repeats, :: across.repeats],
         [each.into.shape[1] for each in (down, across)],
@@ -108,17 +109,18 @@ def winograd(
         1,
         tiling.count,
     )
-    pieces = []
+    pieces, transform = [], partial(_transform, node, target.threads)
     for run in tiling.runs:
-        points = _transform(node, down.into, across.into, x.take(node, taps[:, run]))
-        places = _transform(node, down.out, across.out, products(points))
+        points = transform(down.into, across.into, x.take(node, taps[:, run]))
+        places = transform(down.out, across.out, products(points))
         pieces.append(products.rows(places, math.prod(tiling.tile), len(run)))
     return pieces
 
 
-def _transform(node: Builder, down: Array, across: Array, tiles: str) -> str:
+def _transform(node: Builder, threads: int, down: Array, across: Array, tiles: str) -> str:
     """Apply a matrix along each side of the tiles, whose places come first."""
-    if down.shape[1] * across.shape[1] <= _MOST_PLACES_AT_ONCE:
+    # Threads would share the two products in different ways, and pass each value between cores.
+    if threads > 1 or down.shape[1] * across.shape[1] <= _MOST_PLACES_AT_ONCE:
         both = np.kron(down, across)
         return node("MatMul", both, node.reshape(tiles, both.shape[1], -1))
     half = node("MatMul", down, node.reshape(tiles, down.shape[1], -1))

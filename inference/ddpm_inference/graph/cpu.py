@@ -18,17 +18,13 @@ from ddpm_inference.graph.folding import fold_attention
 from ddpm_inference.graph.layers import Layer
 from ddpm_inference.graph.maps import Map
 from ddpm_inference.graph.portable import Portable
-from ddpm_inference.graph.tiling import Tiling, best_tiling
+from ddpm_inference.graph.tiling import Target, Tiling, best_tiling
 
 
 class Cpu(Portable):
-    def __init__(self, spec: Spec, layers: Sequence[Layer], batch: int, lanes: int) -> None:
-        """Any number of pictures works; methods are chosen for `batch` at a time.
-
-        `lanes` is the block of channels in ONNX Runtime's blocked layout, or 1 if it has none.
-        """
+    def __init__(self, spec: Spec, layers: Sequence[Layer], target: Target) -> None:
         super().__init__(spec, fold_attention(layers))
-        self.batch, self.lanes = batch, lanes
+        self.target = target
         self._doubled = {
             layer.name
             for layer in self.layers
@@ -45,7 +41,7 @@ class Cpu(Portable):
                 for each in self.layers
                 if each.op == "conv" and each.shape[1:] == size
             ]
-            self._tilings[size] = best_tiling(size, convs, self.batch)
+            self._tilings[size] = best_tiling(size, convs, self.target)
         return self._tilings[size]
 
     def write(self) -> str:
@@ -168,9 +164,9 @@ class Cpu(Portable):
             matrix = node.constant(weight[:, :, 0, 0].T)
             return replace(x.each(lambda piece: node("MatMul", piece, matrix)), bias=bias)
         tiling, doubled = self._tiling(layer), layer.inputs[0] in self._doubled
-        direct, winograd = tiling.costs(layer, self.batch, doubled)
+        direct, winograd = tiling.costs(layer, doubled, self.target.batch)
         if direct <= winograd:
-            pieces = convolution.direct(node, layer, x, tiling, self.lanes)
+            pieces = convolution.direct(node, layer, x, tiling, self.target)
         else:
-            pieces = convolution.winograd(node, layer, x, tiling, self.lanes, doubled)
+            pieces = convolution.winograd(node, layer, x, tiling, self.target, doubled)
         return Map(tuple(pieces), tiling, bias)

@@ -22,9 +22,19 @@ _PASSES = 10
 _RUINOUS_GROWTH = 340.0
 """The growth of rounding errors that doubles a tile's cost. Only a large saving buys 8×8 tiles."""
 _TILES_IN_PIECE = 48
-"""With fewer, the products wait for their weights; with more, a piece leaves the cache."""
+"""For each thread. With fewer, products wait for their weights; with more, they leave the cache."""
 _POSITIONS_IN_PIECE = 1024
 """When a map is not tiled."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a graph is tuned for. It answers any number of pictures all the same."""
+
+    batch: int
+    threads: int
+    lanes: int
+    """The channels in a block of ONNX Runtime's blocked layout, or 1 if it has none."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +88,7 @@ class Tiling:
     def transforms(self, doubled: bool) -> list[winograd.Transforms]:
         return [winograd.transforms(side, doubled) for side in self.tile]
 
-    def costs(self, layer: Layer, batch: int, doubled: bool) -> tuple[float, float]:
+    def costs(self, layer: Layer, doubled: bool, batch: int) -> tuple[float, float]:
         """Of a convolution that writes this tiling: directly, and by Winograd's method."""
         outputs, inputs, *kernel = layer.weights["weight"].shape
         tiles = batch * math.prod(self.count)
@@ -96,8 +106,10 @@ class Tiling:
         return passes + direct, passes + (products + copies * _COPY) * caution
 
 
-def best_tiling(size: tuple[int, ...], convs: Sequence[tuple[Layer, bool]], batch: int) -> Tiling:
-    """The cheapest for the convolutions that write maps of this size, `batch` at a time.
+def best_tiling(
+    size: tuple[int, ...], convs: Sequence[tuple[Layer, bool]], target: Target
+) -> Tiling:
+    """The cheapest for the convolutions that write maps of this size.
 
     Each comes with whether its input is doubled. Maps of one size share a tiling, so that they
     are added and joined piece by piece.
@@ -105,10 +117,11 @@ def best_tiling(size: tuple[int, ...], convs: Sequence[tuple[Layer, bool]], batc
 
     def cut(tile: tuple[int, ...], in_piece: int) -> Tiling:
         tiles = math.prod(Tiling(size, tile).count)
-        return Tiling(size, tile, int(np.clip(round(tiles * batch / in_piece), 1, tiles)))
+        pieces = round(tiles * target.batch / target.threads / in_piece)
+        return Tiling(size, tile, int(np.clip(pieces, 1, tiles)))
 
     tiled = [cut(tile, _TILES_IN_PIECE) for tile in product(winograd.SIDES, repeat=2)]
     return min(
         [cut((1, 1), _POSITIONS_IN_PIECE), *tiled],
-        key=lambda each: sum(min(each.costs(layer, batch, doubled)) for layer, doubled in convs),
+        key=lambda each: sum(min(each.costs(*conv, target.batch)) for conv in convs),
     )
