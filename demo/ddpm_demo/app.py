@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from urllib.request import getproxies
 
 import gradio as gr
 from starlette.middleware import Middleware
@@ -45,15 +45,16 @@ def build(
     return blocks.queue(max_size=MAX_QUEUE, api_open=False)
 
 
-def serve(
-    blocks: gr.Blocks, host: str | None = LOOPBACK, port: int | None = None, **options: Any
-) -> None:
-    """Serve until interrupted. `options` go to Gradio's `launch`."""
+def serve(blocks: gr.Blocks, host: str | None = LOOPBACK, port: int | None = None) -> None:
+    """Serve until interrupted."""
+    # Gradio starts by calling its own address, which a proxy cannot reach.
+    direct = getproxies().get("no"), "localhost", LOOPBACK, host
+    os.environ["no_proxy"] = ",".join(filter(None, direct))
     page, style, *scripts = (
         (_STATIC / name).read_text(encoding="utf-8")
         for name in ("page.css", "elements.css", *_SCRIPTS)
     )
-    blocks.launch(
+    _, url, _ = blocks.launch(
         server_name=host,
         server_port=port,
         share=False,
@@ -72,5 +73,8 @@ def serve(
         mcp_server=False,
         state_session_capacity=200,
         app_kwargs={"middleware": [Middleware(Guard)]},
-        **options,
+        quiet=True,  # its advice is for people who write their own app
+        prevent_thread_lock=True,
     )
+    print(f"Running on {url}; Ctrl-C stops it", flush=True)
+    blocks.block_thread()

@@ -11,8 +11,8 @@ from gradio_client.utils import QueueError
 from PIL import Image
 
 from ddpm_demo.transport import data_uri
-from tests.demo.serving import content, unzipped
-from tests.support import assert_same_pictures
+from tests.demo.serving import content, serving, unzipped
+from tests.support import assert_same_pictures, free_port
 
 REQUEST = {
     "model": "fashion-mnist",
@@ -97,6 +97,14 @@ def test_files_and_large_bodies_are_refused(server, path, body, headers, status)
     connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=20)
     connection.request("POST", f"/gradio_api/{path}", body, headers)
     assert connection.getresponse().status == status
+
+
+def test_it_starts_behind_a_proxy(tmp_path):
+    proxied = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "example.org"}
+    with serving(tmp_path, "ddpm-demo", env=proxied) as server:
+        connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=20)
+        connection.request("GET", "/")
+        assert connection.getresponse().status == 200
 
 
 def test_it_listens_on_loopback_only_with_analytics_off(server, client):
