@@ -1,5 +1,6 @@
 """Everything about a model, other than its network, that sampling needs."""
 
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
@@ -13,6 +14,11 @@ Route = tuple[tuple[float, float], ...]
 """For each jump down to 0: the t that it starts from, and the t that the network is told."""
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 """Pillow's mode for each number of channels."""
+
+
+def _loosely(name: str) -> str:
+    """Without case, and with accents spelled alike whether macOS or a keyboard gave them."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class Spec:
         if isinstance(name, str):
             if name in self.classes:
                 return self.classes.index(name)
-            alike = [i for i, own in enumerate(self.classes) if own.casefold() == name.casefold()]
+            alike = [i for i, own in enumerate(self.classes) if _loosely(own) == _loosely(name)]
             if len(alike) == 1:
                 return alike[0]
         if str(name).isdecimal() and int(name) < len(self.classes):

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -51,6 +52,10 @@ def test_with_no_class_given_samples_follow_the_datas_classes():
 
 def test_a_class_named_by_a_number_is_found_by_its_name():
     assert [CLASSES.label(name) for name in ("7", "1", 1, "DOG")] == [2, 1, 1, 1]
+
+
+def test_a_class_is_found_however_its_accents_are_encoded():
+    assert replace(CLASSES, classes=("tea", "caf\u00e9", "7")).label("cafe\u0301") == 1
 
 
 def test_threads_can_share_a_pipeline(bundled):

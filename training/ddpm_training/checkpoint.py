@@ -12,9 +12,10 @@ from torch import Tensor
 from ddpm_core.errors import blame, require
 from ddpm_core.files import write_file
 from ddpm_core.spec import Spec
+from ddpm_training.architecture import Architecture
 from ddpm_training.options import Budget
 from ddpm_training.recipe import Recipe
-from ddpm_training.unet import Architecture, UNet, with_weights
+from ddpm_training.unet import UNet, with_weights
 
 FORMAT = 1
 _KEY = "ddpm-onnx"

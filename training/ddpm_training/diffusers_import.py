@@ -13,7 +13,8 @@ from ddpm_core.errors import blame, require
 from ddpm_core.schedule import Schedule
 from ddpm_core.spec import Spec
 from ddpm_inference.hub import download
-from ddpm_training.unet import Architecture, UNet, with_weights
+from ddpm_training.architecture import Architecture
+from ddpm_training.unet import UNet, with_weights
 
 _WEIGHTS = "diffusion_pytorch_model"
 _ANY: tuple[Any, ...] = ()

@@ -9,10 +9,10 @@ import numpy as np
 from ddpm_core.errors import require
 from ddpm_core.schedule import Schedule
 from ddpm_core.spec import Spec
+from ddpm_training.architecture import Architecture
 from ddpm_training.data.dataset import Pictures
 from ddpm_training.options import Options
 from ddpm_training.recipe import PAPER, Recipe
-from ddpm_training.unet import Architecture
 
 DEFAULT_GUIDANCE = 1.25
 _KEPT_SIDE = 64

@@ -9,6 +9,7 @@ from ddpm_core.errors import require
 from ddpm_core.progress import Report, log, silent
 from ddpm_core.spec import MODES, Spec
 from ddpm_training import planning, run_folder
+from ddpm_training.architecture import Architecture
 from ddpm_training.checkpoint import Config
 from ddpm_training.data.dataset import Pictures, decode, typical_size
 from ddpm_training.data.find import find_source
@@ -17,7 +18,7 @@ from ddpm_training.loading import load_network
 from ddpm_training.objectives import denoising
 from ddpm_training.options import DEFAULT_BUDGETS, Budget, Machine, Options
 from ddpm_training.sitting import Sitting, sitting
-from ddpm_training.unet import Architecture, UNet, outline
+from ddpm_training.unet import UNet, outline
 
 
 def train(

@@ -1,7 +1,5 @@
 """The UNet of Ho et al. 2020, appendix B. Parameters are named as in diffusers' UNet2DModel."""
 
-import math
-from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
@@ -9,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ddpm_core import limits
-from ddpm_core.errors import check_number, check_whole, require
+from ddpm_core.errors import require
 from ddpm_core.spec import Spec
+from ddpm_training.architecture import Architecture
 from ddpm_training.layers import (
     Attend,
     Downsample,
@@ -20,61 +19,6 @@ from ddpm_training.layers import (
     Sinusoid,
     Unpatchify,
 )
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """The shape of a UNet. The defaults are the paper's network for CIFAR-10."""
-
-    widths: tuple[int, ...] = (128, 256, 256, 256)
-    blocks: int = 2
-    down_attention: tuple[int, ...] = (1,)
-    """The levels, from 0 at full size, that have attention on the way down."""
-    up_attention: tuple[int, ...] = (1,)
-    middle_attention: bool = True
-    head_width: int | None = None
-    """Channels in an attention head; None for one head."""
-    groups: int = 32
-    eps: float = 1e-6
-    dropout: float = 0.1
-    patch: int = 1
-    """The network sees each patch × patch square of pixels as one position."""
-    centred_downsampling: bool = False
-    cosine_first: bool = False
-    frequency_shift: float = 1.0
-
-    def __post_init__(self) -> None:
-        check_whole("the number of levels", len(self.widths), 1, 10)
-        check_whole("blocks", self.blocks, 1, 16)
-        check_whole("groups", self.groups, 1, 4096)
-        check_whole("patch", self.patch, 1, 16)
-        check_number("dropout", self.dropout, 0, 0.9)
-        for width in self.widths:
-            check_whole("a width", width, 4, 4096)
-            step = math.lcm(2, self.groups)
-            require(width % step == 0, f"a width must be a multiple of {step}, not {width}")
-        for level in self.down_attention + self.up_attention:
-            check_whole("an attention level", level, 0, len(self.widths) - 1)
-
-    def check_maps(self, height: int, width: int) -> None:
-        """Refuse a network that could be trained at this size but not exported."""
-        last = len(self.widths) - 1
-        attending = {*self.down_attention, *self.up_attention, *[last] * self.middle_attention}
-        for level, channels in enumerate(self.widths):
-            positions = math.prod(-(-side // (self.patch << level)) for side in (height, width))
-            joined = channels + max(self.widths[max(level - 1, 0) : level + 2])
-            heads = channels // (self.head_width or channels) * (level in attending)
-            require(
-                max(joined, heads * positions) * positions <= limits.MAP_VALUES,
-                f"level {level} of the network needs over {limits.MAP_VALUES:,} values for one "
-                "picture; lower --size, raise --patch, or move --attention to a later level",
-            )
-
-    @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> Self:
-        """Undo `dataclasses.asdict` and a trip through JSON."""
-        tuples: dict[str, Any] = {k: tuple(v) for k, v in fields.items() if isinstance(v, list)}
-        return cls(**fields | tuples)
 
 
 class Residual(nn.Module):
