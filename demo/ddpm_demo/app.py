@@ -1,6 +1,7 @@
 """The demo's page and its server."""
 
 import os
+import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.request import getproxies
@@ -8,6 +9,7 @@ from urllib.request import getproxies
 import gradio as gr
 from starlette.middleware import Middleware
 
+from ddpm_core.errors import blame
 from ddpm_demo.guard import Guard
 from ddpm_demo.page import Handler, Page
 from ddpm_demo.shelf import MAX_QUEUE, Shelf
@@ -43,6 +45,13 @@ def build(
         for tab in (generate, forward, compare, edit):
             tab.build(page)
     return blocks.queue(max_size=MAX_QUEUE, api_open=False)
+
+
+def check_address(host: str, port: int | None) -> None:
+    """Gradio would try a hundred ports on a wrong host, for minutes, and then blame the ports."""
+    with blame(f"cannot listen on {host}{f':{port}' if port else ''}"):
+        family, *_, address = socket.getaddrinfo(host.strip("[]"), port or 0)[0]
+        socket.create_server(address, family=family).close()
 
 
 def serve(blocks: gr.Blocks, host: str | None = LOOPBACK, port: int | None = None) -> None:

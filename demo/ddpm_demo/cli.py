@@ -46,4 +46,5 @@ def command(
         if upload:
             log.info(f"uploaded {publishing.upload_space(stage, upload, hardware, public)}")
     else:
+        app.check_address(host, port)
         app.serve(app.build(loaded, device), host, port)

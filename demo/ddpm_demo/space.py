@@ -10,6 +10,7 @@ from typing import Literal
 
 from huggingface_hub import SpaceCard
 
+from ddpm_core import limits
 from ddpm_core.errors import blame, check_whole, require
 from ddpm_core.files import PARTIAL, check_writable, writing
 from ddpm_inference.model_file import BUNDLED, Model
@@ -100,7 +101,7 @@ def _our_folders(space: Path) -> list[Path]:
 
 def stage(models: Sequence[Model], folder: Path, hardware: Hardware = "cpu") -> None:
     """Write the Space to `folder`, which must be new, empty or an earlier staging."""
-    check_whole("the number of models", len(models), 1, 100)
+    check_whole("the number of models", len(models), 1, limits.SPACE_MODELS)
     earlier = (folder / _MARKER).exists()
     require(
         earlier or not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),

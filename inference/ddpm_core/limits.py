@@ -19,6 +19,7 @@ TABLES = 256
 """Sampler tables in a model file."""
 TABLE_STEPS = 64
 """Steps of a stored table."""
+SPACE_MODELS = 100
 LAYERS = 10_000
 PARAMETERS = 500_000_000
 """An ONNX file holds at most 2 GiB."""

@@ -36,7 +36,8 @@ def write_job(
     guidance = "" if settings.guidance is None else f", guidance {settings.guidance:g}"
     log.info(
         f"{pipeline.model.name} on {pipeline.engine.describe(size * job.calls)}: "
-        f"{settings.sampler} sampler, {settings.steps} steps{guidance}, seed {job.seed}"
+        f"{settings.sampler} sampler, {settings.steps} step{'s' * (len(job.table) > 1)}"
+        f"{guidance}, seed {job.seed}"
     )
     film, done, counting = Film(job.spec.schedule), 0, threading.Lock()
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from ddpm_demo.transport import data_uri
 from tests.demo.serving import content, serving, unzipped
-from tests.support import assert_same_pictures, free_port
+from tests.support import assert_same_pictures, free_port, refusal
 
 REQUEST = {
     "model": "fashion-mnist",
@@ -105,6 +105,13 @@ def test_it_starts_behind_a_proxy(tmp_path):
         connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=20)
         connection.request("GET", "/")
         assert connection.getresponse().status == 200
+
+
+def test_a_taken_port_or_a_foreign_address_is_refused_at_once(server):
+    port = server.url.rpartition(":")[2]
+    assert "already in use" in refusal("ddpm-demo", "--port", port, timeout=60)
+    # Reserved for documentation, so no machine has it; binding sends nothing.
+    assert "cannot listen on 192.0.2.1" in refusal("ddpm-demo", "--host", "192.0.2.1", timeout=60)
 
 
 def test_it_listens_on_loopback_only_with_analytics_off(server, client):

@@ -107,6 +107,14 @@ def test_a_scheduler_saved_in_2022_is_read(tmp_path):
     assert load_network(tmp_path).spec.prediction == "epsilon"
 
 
+def test_a_broken_config_or_an_exported_model_is_named(tmp_path, tiny):
+    saved(tmp_path)
+    (tmp_path / "scheduler" / "scheduler_config.json").write_text('{"clip_sample": true,}')
+    for source, cause in ((tmp_path, "scheduler_config.json is not"), (tiny, "an exported model")):
+        with pytest.raises(DdpmError, match=cause):
+            load_network(source)
+
+
 def test_pickled_weights_run_no_code(tmp_path):
     class Payload:
         def __reduce__(self):

@@ -96,8 +96,13 @@ def _refuse_unless(supported: object, name: str, value: object) -> None:
     require(supported, f"{name} = {json.dumps(value)} is not supported")
 
 
+def _read_json(path: Path) -> dict[str, Any]:
+    with blame(f"{path.name} is not a JSON object"):
+        return dict(json.loads(path.read_bytes()))
+
+
 def _settings(path: Path, known: dict[str, tuple[Any, tuple[Any, ...]]]) -> dict[str, Any]:
-    given = json.loads(path.read_bytes())
+    given = _read_json(path)
     for name, value in given.items():
         if name in known:
             _refuse_unless(not known[name][1] or value in known[name][1], name, value)
@@ -174,7 +179,7 @@ def _find(folder: Path, subfolder: str, name: str) -> Path:
 def load_diffusers(folder: Path) -> UNet:
     with blame(f"{folder} cannot be imported as a diffusers DDPM"):
         if (index := folder / "model_index.json").exists():
-            parts = {part for part in json.loads(index.read_bytes()) if not part.startswith("_")}
+            parts = {part for part in _read_json(index) if not part.startswith("_")}
             extra = sorted(parts - {"unet", "scheduler"})
             _refuse_unless(not extra, "a pipeline with parts", extra)
         config = _find(folder, "unet", "config.json")

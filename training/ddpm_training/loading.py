@@ -13,6 +13,10 @@ from ddpm_training.unet import UNet
 def find_checkpoint(source: str | Path) -> Path | None:
     """The checkpoint that `source` is, or its newest if it is a run folder."""
     path = Path(source)
+    require(
+        path.suffix != ".onnx" or not path.is_file(),
+        f"{source} is an exported model; give the run folder or diffusers model that it came from",
+    )
     found = [path] if path.is_file() else checkpoints(path)
     require(found or not (path / MARKER).exists(), f"{source} has no checkpoint yet")
     return found[-1] if found else None
