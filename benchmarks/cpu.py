@@ -85,7 +85,7 @@ def calls(name, counts, most_gflop, compiled):
             "OpenVINO": openvino_network(plain, shapes),
             "ours": pipeline.engine.network(count),
         }
-        if count == 8 and compiled:
+        if count == 8 and compiled and "diffusers" in networks:
             torch.compiler.reset()
             entrants["torch.compile"] = torch_network(
                 torch.compile(peer, options={"freezing": True})
@@ -161,15 +161,14 @@ def plot(rows):
     figure.savefig(DOCS / "cpu.png", dpi=100)
 
 
-def main(only: str = "", most_gflop: float = 1000, compile_all: bool = False, write: bool = False):
+def main(only: str = "", most_gflop: float = 2000, compile: bool = True, write: bool = False):
     """Time each network whose name holds --only, leaving out calls of more than --most-gflop.
 
-    torch.compile takes a minute for each shape, so by default it gets two networks at 8 images.
+    torch.compile takes a minute for each shape, so it is timed at 8 images only.
     """
     torch.set_num_threads(usable_cores())
     names = [name for name in NAMES if only in name]
-    compiled = NAMES[1:] if compile_all else NAMES[1:3]
-    rows = [row for name in names for row in calls(name, (1, 8, 64), most_gflop, name in compiled)]
+    rows = [row for name in names for row in calls(name, (1, 8, 64), most_gflop, compile)]
     publish("calls", rows, write)
     if write:
         plot(rows)
