@@ -159,7 +159,9 @@ class Cpu(Portable):
 
     def conv(self, layer: Layer, x: Map) -> Map:
         node, weight, x = self.node, layer.weights["weight"], x.unshifted(self.node)
-        bias = layer.weights["bias"] + weight.sum(axis=(2, 3)) @ x.bias
+        bias = layer.weights["bias"]
+        if x.bias.any():
+            bias = bias + weight.sum(axis=(2, 3)) @ x.bias
         if weight.shape[2] == 1 and layer.settings["stride"] == 1:
             matrix = node.constant(weight[:, :, 0, 0].T)
             return replace(x.each(lambda piece: node("MatMul", piece, matrix)), bias=bias)

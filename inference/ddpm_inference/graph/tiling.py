@@ -66,8 +66,8 @@ class Tiling:
     @cached_property
     def rows(self) -> Array:
         """The row of each position."""
-        places = math.prod(self.tile)
-        by_place = np.hstack([each.reshape(places, -1) for each in self.split(self._all_rows)])
+        places, by_piece = math.prod(self.tile), self.split(np.arange(self.starts[-1]))
+        by_place = np.hstack([each.reshape(places, -1) for each in by_piece])
         whole = by_place.reshape(*self.tile, *self.count).transpose(2, 0, 3, 1)
         return whole.reshape(self.count[0] * self.tile[0], -1)[: self.size[0], : self.size[1]]
 
@@ -77,10 +77,6 @@ class Tiling:
         found = np.full(self.starts[-1], -1)
         found[self.rows.ravel()] = np.arange(self.rows.size)
         return [np.where(each < 0, each[0], each) for each in self.split(found)]
-
-    @property
-    def _all_rows(self) -> Array:
-        return np.arange(self.starts[-1])
 
     def split(self, by_row: Array) -> list[Array]:
         return np.split(by_row, self.starts[1:-1])
