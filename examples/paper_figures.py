@@ -130,7 +130,7 @@ def plot(t: Array, rate: Array, distortion: Array) -> Figure:
 
 def main(words: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("model", nargs="?", help="Default: the bundled model.")
+    parser.add_argument("model", nargs="?", help="Default: fashion-mnist.")
     parser.add_argument("-o", "--out", type=Path, default=Path("figures"))
     parser.add_argument("--steps", type=int, help="Of a whole run. Default: all T.")
     parser.add_argument("--seed", type=int, default=0)

@@ -28,7 +28,8 @@ _FUNCTIONS = {
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return type(module).__module__ == own.__name__ or super().is_leaf_module(module, name)
+        whole = type(module).__module__ == own.__name__ or isinstance(module, nn.Conv2d)
+        return whole or super().is_leaf_module(module, name)
 
 
 class _Shapes(fx.Interpreter):

@@ -39,5 +39,6 @@ def spec_from_format_1(spec: Stored) -> Stored:
         "held_out": None,
         "given": None,
         "clip_range": None,
+        "autoguided": False,
         "schedule": spec["schedule"] | {"listed": [], "zero_terminal_snr": False},
     }

@@ -35,7 +35,7 @@ class Spec:
     class_counts: tuple[int, ...] = ()
     """Training pictures in each class; samples with no class given follow these."""
     guidance: float | None = None
-    """The default guidance, or None if the network has no answer for "no class"."""
+    """The default guidance, or None if the network has no answer to be guided away from."""
     clip: bool = True
     """Whether x̂_0 is clipped to the pixel range by default."""
     variance: Variance = "posterior"
@@ -51,6 +51,9 @@ class Spec:
     """For a model that answers a picture. Its height and width are then those of a tile."""
     clip_range: float | None = None
     """Clipping keeps x̂_0 within ± this; None leaves that to the codec."""
+    autoguided: bool = False
+    """Whether the network also gives a rough answer. Guidance then leads away from that one, and
+    not from the answer for "no class"."""
 
     def __post_init__(self) -> None:
         check_whole("channels", self.channels, 1, limits.CHANNELS)
@@ -67,8 +70,12 @@ class Spec:
             check_whole("a class count", count, 0, 2**40)
         require(not self.classes or any(self.class_counts), "every class is empty")
         if self.guidance is not None:
-            require(self.classes, "guidance needs classes")
-            check_number("guidance", self.guidance, 0, limits.GUIDANCE)
+            require(self.classes or self.autoguided, "guidance needs classes")
+            check_number("guidance", self.guidance, self.least_guidance, limits.GUIDANCE)
+        require(
+            not self.autoguided or (self.guidance is not None and self.variance != "learned"),
+            "a rough answer needs a default guidance, and leaves no room for a learned variance",
+        )
         for level in self.guided_levels or ():
             check_number("a guided level", level, 0, 1e9)
         check_number("the held-out share", self.held_out or 0, 0, 1)
@@ -104,8 +111,14 @@ class Spec:
 
     @property
     def answer_shape(self) -> Shape:
-        """Of the network's answer: the prediction and then, if it is learned, the variance."""
-        return self.channels * (2 if self.variance == "learned" else 1), self.height, self.width
+        """Of the network's answer: the prediction, then any learned variance or rough answer."""
+        parts = 2 if self.variance == "learned" or self.autoguided else 1
+        return self.channels * parts, self.height, self.width
+
+    @property
+    def least_guidance(self) -> int:
+        """Less than 1 ignores a class, but would lead towards a rough answer."""
+        return int(self.autoguided)
 
     @property
     def picture_shape(self) -> Shape:

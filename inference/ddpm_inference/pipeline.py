@@ -53,7 +53,7 @@ class Pipeline:
     def load(
         cls, model: str | Path | None = None, device: str = "auto", precision: str = "auto"
     ) -> Self:
-        """Open a model file or a Hub id or, with neither, the bundled model."""
+        """Open a model file, a Hub id or a bundled model. With none, that is fashion-mnist."""
         return cls(read_model(model), device, precision)
 
     @spelled_out

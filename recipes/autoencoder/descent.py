@@ -33,7 +33,7 @@ class Descent:
         self.network = network
         self.kernels = [each for each in network.parameters() if each.ndim == 4]
         biases = [each for each in network.parameters() if each.ndim < 4]
-        self.muon = Muon(self.kernels, 0, torch.float32)
+        self.muon = Muon(self.kernels, 0)
         self.adam = torch.optim.Adam(biases, 0, (0.9, 0.99), fused=True)
 
     def step(self, loss: Tensor, rate: float) -> None:

@@ -37,6 +37,8 @@ SPECS = {
         guided_levels=(0.5, 8.0),
         codec=Latents(2, (0.1, -0.2, 0.3, 0.0), 0.7, colours=1, margin=(1, 0)),
     ),
+    "autoguided": replace(_PLAIN, autoguided=True, guidance=2.5),
+    "autoguided classes": replace(CLASSES, autoguided=True, guided_levels=(0.5, 8.0)),
     "upscaler": replace(
         CLASSES, clip=False, given=Given(3, task="upscale2", linear=_MIXING, residual=0.2)
     ),

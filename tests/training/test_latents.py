@@ -7,7 +7,10 @@ import torch
 from PIL import Image
 
 from ddpm_core.codecs.latents import Latents
+from ddpm_core.diffusion.noise import start_noise
+from ddpm_core.diffusion.prediction import target
 from ddpm_core.errors import DdpmError
+from ddpm_core.network import denoising_inputs
 from ddpm_export.export import export
 from ddpm_inference import Pipeline
 from ddpm_training.autoencoders.autoencoder import Autoencoder, serialise
@@ -101,17 +104,26 @@ def test_the_command_animates_decoded_frames_and_refuses_to_clip(trained, pipeli
         pipeline.sample(clip=True)
 
 
-def test_guidance_doubles_only_the_calls_at_middle_levels(pipeline, monkeypatch):
-    network, seen = pipeline.engine.network(2), []
+def test_a_model_of_latents_learns_a_rough_answer_that_is_worse_than_its_own(trained, pipeline):
+    spec, flag = pipeline.spec, pipeline.codec.read(trained / "data/red/a.png", (3, 8, 11))
+    clean, noise = pipeline.codec.encode(flag[None]), start_noise(range(8), spec.state_shape)
+    x, wanted = (
+        spec.schedule.diffuse(clean, noise, 400),
+        target("v", spec.schedule, clean, noise, 400),
+    )
+    answer = pipeline.engine.network(8)(
+        denoising_inputs(x, 400, spec.condition([spec.label("red")] * 8))
+    )
+    fine, rough, none = (np.mean((each - wanted) ** 2) for each in (*np.split(answer, 2, 1), 0))
+    assert fine < rough < none / 2
 
-    def watched(inputs):
-        seen.append((float(pipeline.spec.schedule.level(inputs["t"][0] + 1)), inputs.count))
-        return network(inputs)
 
-    monkeypatch.setattr(pipeline, "_network", lambda *_: watched)
-    pipeline.sample(class_="red")
-    assert {rows for _, rows in seen} == {1, 2}
-    assert all((rows == 2) == (0.3 < level < 15) for level, rows in seen)
+def test_photos_without_classes_are_guided_too(trained, tmp_path, options):
+    train(trained / "data" / "red", tmp_path / "run", Budget(steps=3), options)
+    export(tmp_path / "run", tmp_path / "m.onnx", fit=False)
+    pipeline = Pipeline.load(tmp_path / "m.onnx", "cpu")
+    assert pipeline.spec.autoguided and not pipeline.spec.classes
+    assert pipeline.plan().guidance > 1
 
 
 def test_a_run_holds_its_autoencoder_and_encodes_once(tmp_path, options, monkeypatch):

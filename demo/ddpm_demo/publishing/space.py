@@ -13,7 +13,7 @@ from ddpm_core import limits
 from ddpm_core.errors import check_whole
 from ddpm_demo.publishing.site import write_site
 from ddpm_demo.publishing.staging import staging
-from ddpm_demo.server.catalogue import display_name, is_bundled
+from ddpm_demo.server.catalogue import display_name
 from ddpm_demo.server.heading import LESSON, TITLE, Heading, read_card
 from ddpm_inference.model.file import BUNDLED
 from ddpm_inference.model.model import Model
@@ -85,7 +85,7 @@ def _card(earlier: Path, first: Model, hardware: Hardware) -> SpaceCard:
     if earlier.exists():
         card = read_card(earlier)
     else:
-        title, lead = (TITLE, LESSON) if is_bundled(first) else (display_name(first), _OWN_LEAD)
+        title, lead = (TITLE, LESSON) if first.is_bundled else (display_name(first), _OWN_LEAD)
         card = SpaceCard(_CARD.format(lead=lead))
         card.data["title"] = title
     data = card.data
@@ -104,7 +104,7 @@ def _write_app(models: Sequence[Model], staged: Path, hardware: Hardware) -> Non
         shutil.copytree(str(resources.files(package)), staged / package, ignore=left_out)
     for index, model in enumerate(models):
         name = f"models/{index}/{Path(display_name(model)).name}.onnx"
-        if is_bundled(model):
+        if model.is_bundled:
             name = BUNDLED.with_name(model.name).relative_to(BUNDLED.parents[2]).as_posix()
         (staged / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(str(model.path), staged / name)

@@ -15,9 +15,8 @@ from ddpm_core.errors import blame, require
 from ddpm_core.images.pixels import MODES
 from ddpm_core.progress import log
 from ddpm_demo.publishing.space import OUR_FILES, Hardware, sdk
-from ddpm_demo.server.catalogue import is_bundled
-from ddpm_inference.model.file import BUNDLED, HUB_FILE
-from ddpm_inference.model.model import Model
+from ddpm_inference.model.file import HUB_FILE
+from ddpm_inference.model.model import BUNDLED_FOLDER, Model
 
 _ZEROGPU = SpaceHardware.ZERO_A10G
 """The Hub's name for ZeroGPU, whichever card is behind it."""
@@ -103,8 +102,8 @@ def model_card(model: Model, repository: str) -> str:
     ]
     if spec.classes:
         lines.append(f"\nIts classes, for `--class`:\n\n{fence}json\n{classes}\n{fence}")
-    if is_bundled(model):
-        lines.append("\n" + BUNDLED.with_name("README.md").read_text(encoding="utf-8"))
+    if model.is_bundled:
+        lines.append("\n" + (BUNDLED_FOLDER / model.name).with_suffix(".md").read_text("utf-8"))
     return "\n".join(lines) + "\n"
 
 

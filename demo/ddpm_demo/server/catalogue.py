@@ -12,8 +12,8 @@ from ddpm_core.sampling.plan import Plan
 from ddpm_core.sampling.resolution import resolve
 from ddpm_core.spec import Spec
 from ddpm_inference import Pipeline
-from ddpm_inference.model.file import BUNDLED, read_model
-from ddpm_inference.model.model import Model
+from ddpm_inference.model.file import read_model
+from ddpm_inference.model.model import BUNDLED_FOLDER, Model
 
 COUNT = 4
 """Pictures in a run, unless the visitor chooses."""
@@ -55,14 +55,10 @@ def usual_plan(model: Model) -> Plan:
     return resolve(spec, {}, fitted=model.fitted, given=blank)
 
 
-def bundled_models(folder: Path = BUNDLED.parent) -> list[Model]:
+def bundled_models(folder: Path = BUNDLED_FOLDER) -> list[Model]:
     """Those in colour come first, since the page opens on the first."""
     models = map(read_model, sorted(folder.glob("*.onnx")))
     return sorted(models, key=lambda model: model.spec.picture_shape[0] < 3)
-
-
-def is_bundled(model: Model) -> bool:
-    return model.path is not None and model.path.parent == BUNDLED.parent
 
 
 def display_name(model: Model) -> str:

@@ -57,6 +57,7 @@ def describe(name: str, model: Model) -> dict[str, Any]:
         "editable": not (spec.fixed_steps or isinstance(spec.codec, Standardised)),
         "classes": [[spec.classes[label], spec.name_of(label)] for label in spec.learnt],
         "guidance": spec.guidance,
+        "leastGuidance": spec.least_guidance,
         "strength": STRENGTH,
         "count": {"usual": COUNT, "most": max_count(spec)},
         "steps": {

@@ -6,7 +6,6 @@ import numpy as np
 
 from ddpm_core.arrays import Array, mix
 from ddpm_core.diffusion.prediction import to_clean
-from ddpm_core.diffusion.schedule import Schedule
 from ddpm_core.network import Condition, Inputs, Network, denoising_inputs
 from ddpm_core.sampling.loop import Denoiser
 from ddpm_core.spec import Spec
@@ -46,18 +45,25 @@ def guided(network: Network, guidance: float, no_class: int) -> Network:
     return predict
 
 
+def autoguided(network: Network, guidance: float, channels: int) -> Network:
+    """Guidance away from the network's own rough answer, which has its faults in greater measure.
+
+    It is the autoguidance of Karras et al. 2024, with no second network and no second call.
+    """
+
+    def predict(inputs: Inputs) -> Array:
+        answer = network(inputs)
+        fine, rough = answer[:, :channels], answer[:, channels:]
+        return fine if guidance == 1 else rough + float(guidance) * (fine - rough)
+
+    return predict
+
+
 def blended(network: Network, other: int, shares: Array) -> Network:
     """Mix each picture's answer with a share of the answer for the class `other`."""
     return lambda inputs: mix(
         1 - shares, network(inputs), shares, network(inputs.with_label(other))
     )
-
-
-def between(
-    schedule: Schedule, levels: tuple[float, float], inside: Denoiser, outside: Denoiser
-) -> Denoiser:
-    """One denoiser between two noise levels and another elsewhere (Kynkäänniemi et al. 2024)."""
-    return lambda x, t: (inside if levels[0] < schedule.level(t) < levels[1] else outside)(x, t)
 
 
 def clipped(denoiser: Denoiser, bound: float) -> Denoiser:

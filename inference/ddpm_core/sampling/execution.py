@@ -32,15 +32,16 @@ def denoiser_for(
         network = denoisers.predicting(network, spec.channels, keep_variance)
     condition = spec.condition(plan.labels(rows), plan.givens(rows))
 
-    def at(guidance: float) -> Denoiser:
-        steered = denoisers.guided(network, guidance, spec.no_class)
+    def steered(x: Array, t: float) -> Array:
+        if spec.autoguided:
+            guided = denoisers.autoguided(network, plan.guidance_at(t), spec.channels)
+        else:
+            guided = denoisers.guided(network, plan.guidance_at(t), spec.no_class)
         if plan.towards is not None:
-            steered = denoisers.blended(steered, plan.towards, np.array(rows) / (plan.count - 1))
-        return denoisers.denoiser_of(steered, spec, condition)
+            guided = denoisers.blended(guided, plan.towards, np.array(rows) / (plan.count - 1))
+        return denoisers.denoiser_of(guided, spec, condition)(x, t)
 
-    denoiser = at(plan.guidance)
-    if spec.guided_levels and plan.guidance > 1:
-        denoiser = denoisers.between(spec.schedule, spec.guided_levels, denoiser, at(1))
+    denoiser: Denoiser = steered
     if plan.settings["clip"]:
         denoiser = denoisers.clipped(denoiser, spec.bound)
     if plan.edit and plan.edit.repaint is not None:

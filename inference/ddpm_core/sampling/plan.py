@@ -67,6 +67,12 @@ class Plan:
         guidance = self.settings.get("guidance")
         return 1 if guidance is None else guidance
 
+    def guidance_at(self, t: float) -> float:
+        """A model may keep guidance to the middle noise levels (Kynkäänniemi et al. 2024)."""
+        low, high = self.spec.guided_levels or (-math.inf, math.inf)
+        rests = self.guidance > 1 and not low < self.spec.schedule.level(t) < high
+        return 1 if rests else self.guidance
+
     @property
     def follows_learned_variance(self) -> bool:
         variance = self.settings.get("variance") or self.spec.variance
@@ -74,8 +80,8 @@ class Plan:
 
     @property
     def rows_per_picture(self) -> int:
-        """In a step's calls of the network. Guidance asks with the class and without."""
-        return self.tiles * (1 if self.guidance == 1 else 2)
+        """In a step's calls of the network. Guidance may ask with the class and without."""
+        return self.tiles * (1 if self.guidance == 1 or self.spec.autoguided else 2)
 
     def seeds(self, rows: range) -> range:
         return range(self.seed + rows.start, self.seed + rows.stop)

@@ -62,11 +62,12 @@ def resolve(
     defaults = {"seed": random_seed(), "clip": spec.clip, "strength": STRENGTH if varying else None}
     if spec.guidance is None:
         require("guidance" not in asked, f"this model takes no guidance: {_why_unguided(spec)}")
-    elif unsaid:
+    elif unsaid and not spec.autoguided:
         require("guidance" not in asked, "guidance needs a class when an image or noise is given")
-        classes = (spec.no_class,)
     else:
-        defaults["guidance"] = spec.guidance
+        defaults["guidance"] = spec.with_guidance(asked.get("guidance")).guidance
+    if unsaid and spec.classes and spec.guidance is not None:
+        classes = (spec.no_class,)
     chosen = cast(Settings, checked(Settings, defaults) | asked)
 
     holding = {

@@ -49,7 +49,7 @@ class Settings(TypedDict, total=False):
     ]
     guidance: Annotated[
         float | None,
-        Option("How strongly to follow the class; 1 is plain.", (0, limits.GUIDANCE)),
+        Option("Higher gives clearer and less varied pictures; 1 is plain.", (0, limits.GUIDANCE)),
     ]
     strength: Annotated[
         float | None, Option(f"How far to vary the image, 0 to 1. Default: {STRENGTH}.", (0, 1))

@@ -54,7 +54,8 @@ def _recorded(files: Mapping[str, Any]) -> dict[str, Any]:
 
 def command(
     model: Annotated[
-        str | None, Argument(help="An .onnx file or a Hub id. Default: the bundled model.")
+        str | None,
+        Argument(help="An .onnx file, a Hub id, flowers, or fashion-mnist (the default)."),
     ] = None,
     *,
     n: Annotated[

@@ -15,12 +15,12 @@ from ddpm_inference.model.builder import PRODUCER
 from ddpm_inference.model.layers import Layer
 from ddpm_inference.model.messages import onnx
 from ddpm_inference.model.migrations import MIGRATIONS
-from ddpm_inference.model.model import Model, StoredNetwork
+from ddpm_inference.model.model import BUNDLED_FOLDER, Model, StoredNetwork
 from ddpm_inference.model.portable import Portable
 from ddpm_inference.model.probe import Probe
 from ddpm_inference.model.signature import DENOISER, signatures
 
-BUNDLED = Path(__file__).parents[1] / "bundled" / "fashion-mnist.onnx"
+BUNDLED = BUNDLED_FOLDER / "fashion-mnist.onnx"
 HUB_FILE = "model.onnx"
 _KEY = "ddpm-onnx"
 STANDALONE_KEY = "ddpm-onnx-standalone"
@@ -138,7 +138,7 @@ def _tables(entries: list[Stored], spec: Spec) -> list[Fitted]:
 
 def model_path(source: str | Path) -> Path:
     """A bundled model's name stands for its file, unless a file here has that name."""
-    bundled = {each.stem: each for each in BUNDLED.parent.glob("*.onnx")}
+    bundled = {each.stem: each for each in BUNDLED_FOLDER.glob("*.onnx")}
     return Path(source) if Path(source).is_file() else bundled.get(str(source), Path(source))
 
 

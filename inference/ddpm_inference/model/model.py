@@ -14,6 +14,8 @@ from ddpm_inference.model.portable import Portable
 from ddpm_inference.model.probe import Probe
 from ddpm_inference.model.signature import DENOISER, Signature
 
+BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
+
 
 @dataclass(frozen=True, eq=False)
 class StoredNetwork:
@@ -40,6 +42,10 @@ class Model:
     @property
     def denoiser(self) -> StoredNetwork:
         return self.networks[DENOISER]
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.path is not None and self.path.parent == BUNDLED_FOLDER
 
     @cached_property
     def identity(self) -> str:

@@ -41,7 +41,8 @@ def command_line(model: Model, options: Options) -> str:
     """The command for these options, quoted for a POSIX shell."""
     words = ["ddpm-infer"]
     if model.path != BUNDLED:
-        words += recorded_paths([options.get("model", model.name)])
+        name = Path(model.name).stem if model.is_bundled else options.get("model", model.name)
+        words += recorded_paths([name])
     for name, value in options.items():
         flag = "-n" if name == "n" else f"--{name}"
         values = list(map(str, value if isinstance(value, list) else [value]))

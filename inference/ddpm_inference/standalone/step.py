@@ -59,7 +59,7 @@ class Stepper:
     guesses   the last `memory` guesses x̂_0, newest first along a first axis; zeros at the start
     numbers   the step's row of `numbers`
     z         fresh noise, if it is `noisy`
-    guidance  if it is `guided`, with `copies`: 2 to ask without the class too, or else 1
+    guidance  if it is `guided`, with `copies`: 2 if guidance acts in this step, or else 1
     label, given   as the network takes them
     """
 
@@ -130,12 +130,12 @@ class Stepper:
         return predict
 
     def _ask(self, graph: Graph, x: str, t: str, names: Mapping[str, str]) -> str:
-        """A guided x holds each picture twice. With one copy, the first half answers for both."""
-        count = graph("Shape", names["x"], end=1)
+        """Guidance compares two answers. With one copy, the first stands for both."""
+        spec, count = self.model.spec, graph("Shape", names["x"], end=1)
         told = {name: names[name] for name in self.model.denoiser.signature.others if name != "t"}
         inputs = {"x": x, **told}
-        if self.guided:
-            without = told | {"label": graph("Expand", [self.model.spec.no_class], count)}
+        if self.guided and not spec.autoguided:  # x holds each picture twice
+            without = told | {"label": graph("Expand", [spec.no_class], count)}
             inputs |= {name: graph("Concat", told[name], without[name], axis=0) for name in told}
             rows = graph("Mul", count, names["copies"])
             inputs = {name: graph("Slice", each, [0], rows) for name, each in inputs.items()}
@@ -143,22 +143,16 @@ class Stepper:
         answer = Inlined(self.model, DENOISER, graph).answer(inputs)
         if not self.guided:
             return answer
-        last = graph("Slice", answer, graph("Sub", rows, count), rows)
-        return graph("Concat", graph("Slice", answer, [0], count), last, axis=0)
+        axis, size = (1, [spec.channels]) if spec.autoguided else (0, count)
+        end = graph("Mul", size, names["copies"])
+        first = graph("Slice", answer, [0], size, [axis])
+        last = graph("Slice", answer, graph("Sub", end, size), end, [axis])
+        return graph("Concat", first, last, axis=axis)
 
 
 def copies(plan: Plan) -> Array:
-    """How often each step asks the network about a picture: twice where guidance acts."""
-    asked = []
-
-    def count(inputs: Inputs) -> Array:
-        asked.append(inputs.count)
-        return inputs["x"]
-
-    denoiser = denoiser_for(_one_picture(plan, plan.guidance), count, range(1))
-    for t in plan.table.t[:-1]:
-        denoiser(np.zeros((1, 1, 1, 1), np.float32), t)
-    return np.array(asked, np.int64)
+    """The answers about a picture that each step uses: two where guidance acts."""
+    return np.array([1 + (plan.guidance_at(t) != 1) for t in plan.table.t[:-1]], np.int64)
 
 
 def _one_picture(plan: Plan, guidance: float) -> Plan:

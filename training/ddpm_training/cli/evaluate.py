@@ -58,7 +58,7 @@ def _print_pairs(result: PairEvaluation) -> None:
 
 def command(
     names: Annotated[
-        list[str], Argument(metavar="[MODEL] DATA", help="Default model: the bundled one.")
+        list[str], Argument(metavar="[MODEL] DATA", help="Default model: fashion-mnist.")
     ],
     n: Annotated[
         int | None,

@@ -17,6 +17,7 @@ from ddpm_training.recipe import DEFAULT, PAPER, Recipe
 
 _PIXEL_GUIDANCE, _LATENT_GUIDANCE = (1.25, None), (3.0, (0.3, 15.0))
 """The default strength, and the noise levels at which it acts."""
+_AUTOGUIDANCE = 2.0, None
 _SMALLEST_LATENT_SIDE, _NARROWEST_FOR_LATENTS = 96, 64
 _ENOUGH_EXAMPLES, _MOST_AUGMENTATIONS = 6000, 62
 """A smaller set is made up to this number with augmentations."""
@@ -56,10 +57,13 @@ def choose_spec(
     """For pictures of `shape`. `base` is the spec of the model to fine-tune, if there is one."""
     channels, height, width = codec.state_shape(shape)
     prediction = options.prediction or ("epsilon" if options.preset == "paper" else "v")
-    guidance, levels = _LATENT_GUIDANCE if isinstance(codec, Latents) else _PIXEL_GUIDANCE
     usual = options.preset != "paper" and not given
     wanted = usual if options.classes is None else options.classes
     classes = wanted and sum(map(bool, pictures.class_counts)) > 1
+    # A fine-tuning is too short to teach a rough answer to a network that has none.
+    autoguided = base.autoguided if base else usual and isinstance(codec, Latents)
+    by_class = _LATENT_GUIDANCE if isinstance(codec, Latents) else _PIXEL_GUIDANCE
+    guidance, levels = _AUTOGUIDANCE if autoguided else by_class if classes else (None, None)
     spec = replace(
         base or Spec(1, 1, 1, choose_schedule(options), prediction),
         channels=channels,
@@ -68,8 +72,9 @@ def choose_spec(
         codec=codec,
         classes=pictures.classes if classes else (),
         class_counts=pictures.class_counts if classes else (),
-        guidance=guidance if classes else None,
-        guided_levels=levels if classes else None,
+        guidance=guidance,
+        guided_levels=levels,
+        autoguided=autoguided,
         given=given,
     )
     return replace(spec, clip=spec.clippings[0])

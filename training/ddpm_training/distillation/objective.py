@@ -51,7 +51,7 @@ def student_spec(teacher: Spec) -> Spec:
     routes = tuple(
         tuple((float(t[step]), name(step, factor)) for step, factor in route) for route in _ROUTES
     )
-    return replace(teacher, guidance=None, distilled=routes)
+    return replace(teacher, guidance=None, autoguided=False, distilled=routes)
 
 
 def trajectory_regression(teacher: UNet, student: Spec, half: bool) -> Objective:

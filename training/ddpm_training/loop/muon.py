@@ -6,23 +6,34 @@ all weights of one shape as a batch, which matters when the network is small.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
+_RIDGE = 2e-7
+
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Bring all singular values near 1 by five Newton-Schulz steps, for a batch of matrices."""
+    """Bring all singular values near 1 by five Newton-Schulz steps, for a batch of matrices.
+
+    Each step multiplies X by a polynomial in X Xᵀ. The steps are taken on that square matrix alone,
+    which for a convolution is a ninth of the size, and X is multiplied once at the end.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
-    return x
+    gram = x @ x.mT
+    # Rounding must not leave an eigenvalue below zero, where the steps diverge.
+    gram.diagonal(dim1=1, dim2=2).add_(_RIDGE)
+    factors = []
+    for step in range(5):
+        if step:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315))
+        factors[-1].diagonal(dim1=1, dim2=2).add_(3.4445)
+    return reduce(torch.matmul, reversed(factors)) @ x
 
 
 def _rows(weight: Tensor) -> Tensor:
@@ -31,9 +42,8 @@ def _rows(weight: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, weights: Iterable[Tensor], lr: float, precision: torch.dtype) -> None:
+    def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
         super().__init__(weights, {"lr": lr, "momentum": 0.9})
-        self.precision = precision
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -48,7 +58,7 @@ class Muon(torch.optim.Optimizer):
                 state["momentum"] = torch.zeros_like(gradient)
             momentum = state["momentum"].lerp_(gradient, 1 - group["momentum"])
             ahead = gradient.lerp_(momentum, group["momentum"])
-            updates = orthogonalise(ahead.to(self.precision))
+            updates = orthogonalise(ahead)
             rate = group["lr"] * max(1, ahead.shape[1] / ahead.shape[2]) ** 0.5
             for weight, update in zip(weights, updates, strict=True):
                 _rows(weight).sub_(update, alpha=rate)

@@ -26,7 +26,7 @@ TorchNetwork = Callable[..., Tensor]
 Objective = Callable[[TorchNetwork, Batch], Tensor]
 
 LABEL_DROPOUT = 0.1
-"""The share of pictures shown without their class, which guidance needs."""
+"""The share of pictures shown without their class, for guidance and for edits."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,11 @@ def denoising(spec: Spec, draw: TimeDraw, loss: Loss = squared_error) -> Objecti
         condition = spec.condition(np.where(hidden, spec.no_class, batch.labels), batch.given)
         answer = predict(network, x, t, Condition(condition, alterations=batch.alterations))
         wanted = target(spec.prediction, spec.schedule, batch.clean, batch.noise, t)
-        found = loss(Denoising(answer, wanted, batch.clean, x, t, spec))
+        found = loss(Denoising(answer[:, : spec.channels], wanted, batch.clean, x, t, spec))
         require(isinstance(found, Tensor), "the loss must return a tensor")
-        return found.mean()
+        if not spec.autoguided:
+            return found.mean()
+        rough = functional.mse_loss(answer[:, spec.channels :], wanted)
+        return found.mean() + (rough - rough.detach())  # its gradient, without its value
 
     return objective

@@ -46,13 +46,10 @@ class Optimisation:
         self._optimisers: dict[str, torch.optim.Optimizer] = {}
         rest, betas = self._weights, (0.9, 0.999)
         if recipe.optimiser == "muon":
-            ends = {id(network.conv_in.weight), id(network.conv_out.weight)}
-            hidden = {id(w): w for w in self._weights if w.ndim == 4 and id(w) not in ends}
+            ends, named = ("conv_in.weight", "conv_out.weight"), network.named_parameters()
+            hidden = {id(w): w for name, w in named if w.ndim == 4 and not name.endswith(ends)}
             rest, betas = [w for w in self._weights if id(w) not in hidden], (0.9, 0.99)
-            half = accelerator.mixed_precision == "bf16"
-            self._optimisers["muon"] = Muon(
-                hidden.values(), 0, torch.bfloat16 if half else torch.float32
-            )
+            self._optimisers["muon"] = Muon(hidden.values(), 0)
         self._optimisers["adam"] = torch.optim.Adam(rest, 0, betas, fused=True)
 
     def descend(self, objective: Objective, batch: Batch, step: int) -> float:

@@ -7,6 +7,7 @@ from torch.nn import functional
 from ddpm_core.errors import require
 from ddpm_training.networks.architecture import Architecture
 from ddpm_training.networks.layers import Attend, Enlarge, Pool, Rescale, Scale, Shift
+from ddpm_training.networks.winograd import Convolution
 
 ACTIVATIONS = {"silu": functional.silu, "relu": torch.relu}
 
@@ -16,14 +17,14 @@ class Residual(nn.Module):
         super().__init__()
         self.activate = ACTIVATIONS[architecture.activation]
         self.norm1 = nn.GroupNorm(architecture.groups, inputs, architecture.eps)
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, padding=1)
+        self.conv1 = Convolution(inputs, outputs)
         self.time_emb_proj = nn.Linear(architecture.condition_width, outputs)
         self.shift, self.scale_shift = Shift(), architecture.scale_shift
         if self.scale_shift:
             self.time_gain, self.scale = nn.Linear(architecture.condition_width, outputs), Scale()
         self.norm2 = nn.GroupNorm(architecture.groups, outputs, architecture.eps)
         self.dropout = nn.Dropout(architecture.dropout)
-        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1)
+        self.conv2 = Convolution(outputs, outputs)
         self.conv_shortcut = nn.Conv2d(inputs, outputs, 1) if inputs != outputs else nn.Identity()
 
     def resampled(self, x: Tensor, like: Tensor | None) -> Tensor:

@@ -21,6 +21,7 @@ from ddpm_training.networks.layers import (
     Sinusoid,
     Unpatchify,
 )
+from ddpm_training.networks.winograd import Convolution
 
 _ALTERATION_GAIN = 2
 """Lets an embedding that starts at zero grow as large as a class's within a hundred steps."""
@@ -39,6 +40,24 @@ class AlterationEmbedding(nn.Module):
     def forward(self, alterations: Tensor, label: Tensor | None) -> Tensor:
         table = self.shared + (self.by_class if label is None else self.by_class[label])
         return _ALTERATION_GAIN * (alterations[:, : len(self.shared), None] * table).sum(1)
+
+
+class RoughAnswer(nn.Module):
+    """A prediction from the first level alone, which sees each place but not the whole picture."""
+
+    def __init__(self, spec: Spec, architecture: Architecture) -> None:
+        super().__init__()
+        first, patch = architecture.widths[0], architecture.patch
+        self.norm = nn.GroupNorm(architecture.groups, first, architecture.eps)
+        self.conv_out = nn.Conv2d(first, spec.channels * patch**2, 1)
+        self.bypass_gain = nn.Linear(architecture.condition_width, spec.channels)
+        self.unpatchify, self.scale = Unpatchify(patch), Scale()
+
+    def forward(self, x: Tensor, h: Tensor, condition: Tensor) -> Tensor:
+        if self.training:  # it learns from the network and leaves that as it is
+            h, condition = h.detach(), condition.detach()
+        answer = self.unpatchify(self.conv_out(functional.silu(self.norm(h))), x)
+        return answer + self.scale(x, self.bypass_gain(condition))
 
 
 class UNet(nn.Module):
@@ -106,15 +125,17 @@ class UNet(nn.Module):
         self.upsamplers = nn.ModuleList(
             ResidualUp(width, architecture)
             if level in architecture.residual_up
-            else nn.Conv2d(width, width, 3, padding=1)
+            else Convolution(width, width)
             for level, width in list(enumerate(architecture.widths))[:0:-1]
         )
         self.conv_norm_out = nn.GroupNorm(architecture.groups, first, architecture.eps)
-        self.conv_out = nn.Conv2d(first, spec.answer_shape[0] * architecture.patch**2, 3, padding=1)
+        self.conv_out = nn.Conv2d(first, pixels * (1 + (spec.variance == "learned")), 3, padding=1)
         if architecture.bypass:
             self.bypass_gain, self.scale = nn.Linear(told, spec.channels), Scale()
         if architecture.alterations:
             self.alteration_embedding = AlterationEmbedding(spec, architecture)
+        if spec.autoguided:
+            self.rough = RoughAnswer(spec, architecture)
 
     def forward(
         self,
@@ -143,6 +164,7 @@ class UNet(nn.Module):
                 halve = self.downsamplers[depth]
                 h = halve(h, condition) if isinstance(halve, ResidualDown) else halve(h)
                 skips.append(h)
+        shallow = skips[self.architecture.blocks]
         for index in range(len(self.mid_block)):
             h = self.mid_block(index, h, condition)
         for depth, level in enumerate(self.up_blocks):
@@ -157,6 +179,8 @@ class UNet(nn.Module):
         if self.architecture.bypass:
             # Much of v or ε is the noise in x, which a narrow network could not carry through.
             answer = answer + self.scale(x, self.bypass_gain(condition))
+        if self.spec.autoguided:
+            answer = torch.cat([answer, self.rough(x, shallow, condition)], 1)
         return answer
 
     def placed(self, device: torch.device) -> Self:

@@ -27,8 +27,8 @@ export class Generate extends View {
     this.count = new Slider("Pictures", { max: model.count.most, value: model.count.usual });
     this.find(".settings").append(this.label, this.seed, this.sampler, this.steps, this.count);
     if (model.guidance !== null) {
-      const range = { min: 0, max: 8, step: 0.05, value: model.guidance };
-      this.guidance = new Slider("Guidance", range, "0 ignores the class; more follows it harder.");
+      const range = { min: model.leastGuidance, max: 8, step: 0.05, value: model.guidance };
+      this.guidance = new Slider("Guidance", range, "1 is plain; more is clearer and less varied.");
       this.find(".settings").append(this.guidance);
     }
     this.sampler.onchange = () => (this.steps.hidden = "steps" in this.sampler.value);

@@ -8,8 +8,8 @@ from itertools import product
 
 import numpy as np
 
+from ddpm_core import winograd
 from ddpm_core.arrays import Array
-from ddpm_inference.backends.cpu import winograd
 from ddpm_inference.model.layers import Layer
 
 # What work costs on one core, in multiply-adds of a large matrix product.
