@@ -323,7 +323,7 @@ def test_cuda_says_why_it_cannot_run_and_auto_explains_itself(
     machine, tiny, caplog, owner, name, broken, remedy
 ):
     machine.setattr(owner, name, broken)
-    machine.setattr(driver, "card_on_bus", lambda: True)
+    machine.setattr(doctor, "card_on_bus", lambda: True)
     with pytest.raises(DdpmError, match=remedy):
         Pipeline.load(tiny, "cuda")
     assert re.match(f"CUDA: cannot run: .*{remedy}", doctor.examine()[-1])

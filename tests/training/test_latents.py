@@ -143,7 +143,7 @@ def test_a_run_holds_its_autoencoder_and_encodes_once(tmp_path, options, monkeyp
 
 
 def test_encoding_cannot_use_up_a_short_budget(tmp_path, options, monkeypatch):
-    monkeypatch.setattr("ddpm_training.loop.hardware.speed", lambda _: 100)
+    monkeypatch.setattr("ddpm_training.loop.devices.speed", lambda *_: 100)
     assert (
         train(write_flags(tmp_path / "data"), tmp_path / "run", Budget(steps=2), options).step == 2
     )

@@ -175,9 +175,9 @@ DEFAULT_BUDGETS = {"auto": Budget(minutes=10), "paper": Budget(steps=800_000)}
 class Machine(CheckedOptions):
     """How to compute. It may change between the sessions of a run."""
 
-    device: Annotated[Literal["auto", "cpu", "cuda"], Option("Where to compute.")] = "auto"
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], Option("Where to compute.")] = "auto"
     precision: Annotated[
-        Literal["auto", "bf16", "fp32"], Option("auto: bf16 where it is native.")
+        Literal["auto", "bf16", "fp16", "fp32"], Option("auto: the fastest for the device.")
     ] = "auto"
     accumulate: Annotated[
         int, Option("Cut each batch into this many pieces, to fit memory.", (1, limits.BATCH_SIZE))

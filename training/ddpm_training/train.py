@@ -56,13 +56,13 @@ def train(
         if session.saved and session.finished():
             return session.saved
         base = None if session.saved else _base(options, bool(inputs))
-        with session.accelerator.main_process_first():
+        with session.hardware.accelerator.main_process_first():
             if inputs or options.task:
                 prepared = prepare_pairs(source, inputs, options, session, base, report)
             else:
                 prepared = prepare_pictures(source, options, session, base, report)
             start = start_on(prepared, loss, source, options, session, base)
-        if source.files and session.accelerator.is_main_process:
+        if source.files and session.hardware.accelerator.is_main_process:
             manifest.write_manifest(run, source.files)
         log.info(describe(source, prepared.pictures, start.config))
         reached = session.learn(start, report)

@@ -4,7 +4,9 @@ This is trajectory regression (Luhman and Luhman 2021; in segments, Zhou et al. 
 solves from fresh noise at each step, so no pictures are needed, and its guidance is folded in.
 """
 
+from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,13 +17,14 @@ from ddpm_core.diffusion.prediction import to_clean
 from ddpm_core.diffusion.schedule import Schedule
 from ddpm_core.errors import require
 from ddpm_core.sampling import samplers
-from ddpm_core.sampling.execution import iterates
-from ddpm_core.sampling.loop import Table
+from ddpm_core.sampling.execution import denoiser_for
+from ddpm_core.sampling.loop import Table, run
 from ddpm_core.sampling.resolution import resolve
 from ddpm_core.spec import Spec
 from ddpm_training.data.batches import Batch
+from ddpm_training.loop.hardware import Hardware
 from ddpm_training.loop.objectives import Objective, TorchNetwork, predict
-from ddpm_training.networks.adapter import numpy_network
+from ddpm_training.networks.adapter import OnDevice, resident_network
 from ddpm_training.networks.unet import UNet
 
 _ROUTES = (((0, 1.0),), ((0, 0.5), (8, 1.0)), ((0, 0.25), (4, 1.0), (7, 1.0), (9, 1.0)))
@@ -54,9 +57,10 @@ def student_spec(teacher: Spec) -> Spec:
     return replace(teacher, guidance=None, autoguided=False, distilled=routes)
 
 
-def trajectory_regression(teacher: UNet, student: Spec, half: bool) -> Objective:
-    """`half` lets the teacher run in bf16, unless it predicts ε, which needs more digits."""
-    schedule, network = student.schedule, numpy_network(teacher)
+def trajectory_regression(teacher: UNet, student: Spec, hardware: Hardware) -> Objective:
+    schedule, network = student.schedule, resident_network(teacher)
+    # x̂_0 from ε needs more digits than half precision has.
+    precision = nullcontext if student.prediction == "epsilon" else hardware.autocast
     solving = replace(resolve(teacher.spec, {}), table=_teachers_table(schedule))
     tables = [samplers.distilled(schedule, route) for route in student.distilled]
     named, of_state, of_guess = (
@@ -69,14 +73,11 @@ def trajectory_regression(teacher: UNet, student: Spec, half: bool) -> Objective
     lasts = [step for route in _ROUTES for step, _ in (*route[1:], (-1, 0))]
 
     def loss(learning: TorchNetwork, batch: Batch) -> Tensor:
-        noise = batch.noise.cpu().numpy()
-        plan = replace(solving, count=len(batch), classes=tuple(batch.labels), noise=noise)
-        with torch.autocast(
-            batch.noise.device.type, torch.bfloat16, half and student.prediction != "epsilon"
-        ):
-            states = batch.noise.new_tensor(
-                np.array([noise, *(step.x for step in iterates(plan, network))])
-            )
+        plan = replace(solving, count=len(batch), classes=tuple(batch.labels))
+        noise: Any = batch.noise.as_subclass(OnDevice)
+        with precision():
+            steps: Any = run(plan.table, denoiser_for(plan, network, range(len(batch))), noise, iter(()))
+            states = torch.stack([noise, *(step.x for step in steps)]).as_subclass(Tensor)
         x, goal = states[firsts].flatten(0, 1), states[lasts].flatten(0, 1)
         t, state, guess = (each.repeat(len(batch)) for each in (named, of_state, of_guess))
         answer = predict(learning, x, t, student.condition(np.tile(batch.labels, len(firsts))))

@@ -61,7 +61,7 @@ def distill(
         session.check_same(asked, fingerprint)
         if session.saved and session.finished():
             return session.saved
-        config, fresh, device = session.saved, None, session.accelerator.device
+        config, fresh, device = session.saved, None, session.hardware.device
         if config is None:
             recipe = replace(_RECIPE, batch_size=32) if device.type == "cuda" else _RECIPE
             fresh = UNet(spec, replace(teacher.architecture, dropout=0.0))
@@ -74,8 +74,7 @@ def distill(
                 str(source),
                 fingerprint,
             )
-        half = session.accelerator.mixed_precision == "bf16"
-        objective = trajectory_regression(teacher.placed(device), config.spec, half)
+        objective = trajectory_regression(teacher.placed(device), config.spec, session.hardware)
         codec = ready_codec(spec.codec, trained.autoencoder, device)
         task = Task(_blanks(spec), objective, codec, trained.autoencoder)
         return session.learn(Start(config, task, fresh), report)

@@ -1,10 +1,12 @@
-"""The device or devices that training runs on."""
+"""The processes that train together, each on its device."""
 
 import ctypes
 import importlib.util
 import platform
 import shutil
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -13,6 +15,7 @@ from accelerate.utils import InitProcessGroupKwargs, parse_flag_from_env
 
 from ddpm_common.cores import usable_cores
 from ddpm_core.errors import require
+from ddpm_training.loop import devices
 
 _PATIENCE = timedelta(hours=12)
 """The other processes wait while the first reads the pictures; NCCL allows ten minutes unasked."""
@@ -26,53 +29,70 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, 1 << 30)
 
 
-def start(device: str = "auto", precision: str = "auto") -> Accelerator:
-    """Join the launcher's processes, if any. `auto` is bf16 wherever the hardware has it."""
+@dataclass(frozen=True)
+class Hardware:
+    accelerator: Accelerator
+    precision: str
+    hosts: torch.distributed.ProcessGroup | None = None
+    """The processes as they talk among themselves, without waiting for their GPUs."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.accelerator.device
+
+    @property
+    def speed(self) -> float:
+        return devices.speed(self.device, self.precision) * self.accelerator.num_processes
+
+    @property
+    def compiling_pays(self) -> bool:
+        """On the CPU, convolutions take the time and torch.compile gains nothing."""
+        tools = importlib.util.find_spec("triton") and shutil.which("cc")
+        return self.device.type == "cuda" and bool(tools)
+
+    def autocast(self) -> torch.autocast:
+        half = torch.float16 if self.precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.device.type, half, enabled=self.precision != "fp32")
+
+    def anywhere(self, *flags: bool) -> list[bool]:
+        """For each flag, whether any process has it set."""
+        votes = torch.tensor(flags, dtype=torch.int32)
+        if self.hosts:
+            torch.distributed.all_reduce(votes, group=self.hosts)
+        return votes.bool().tolist()
+
+    def __str__(self) -> str:
+        processes = self.accelerator.num_processes
+        several = f" in {processes} processes" * (processes > 1)
+        return f"{devices.name_of(self.device)}{several}, {self.precision}"
+
+
+def start_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    """Join the launcher's processes, if any."""
     for sharding in ("DEEPSPEED", "FSDP", "MEGATRON_LM"):
         require(
             not parse_flag_from_env(f"ACCELERATE_USE_{sharding}"),
             f"Accelerate's config asks for {sharding}, which is not supported; use torchrun",
         )
-    on_cpu = device == "cpu" or parse_flag_from_env("ACCELERATE_USE_CPU")
-    cuda = not on_cpu and torch.cuda.is_available()
-    require(cuda or device != "cuda", "PyTorch finds no CUDA device; use --device cpu")
-    if cuda:
-        torch.backends.cudnn.benchmark = True
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
+    on_cpu = device == "auto" and parse_flag_from_env("ACCELERATE_USE_CPU")
+    kind = devices.choose_device("cpu" if on_cpu else device)
+    if kind == "cpu":
         _keep_freed_memory()
-        native = torch.cpu._is_avx512_bf16_supported()
-    half = precision == "bf16" or (precision == "auto" and native)
+    torch.backends.cudnn.benchmark = kind == "cuda"
     # Accelerate keeps its first settings for the life of the process.
     AcceleratorState._reset_state(reset_partial_state=True)
     accelerator = Accelerator(
-        cpu=not cuda,
-        mixed_precision="bf16" if half else "no",
+        cpu=kind == "cpu",
+        mixed_precision="no",
         dynamo_backend="no",
         kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
     )
     torch.set_num_threads(usable_cores())
-    return accelerator
-
-
-def speed(accelerator: Accelerator) -> float:
-    """Roughly the FLOP/s that training reaches; nominal, so that a plan can be made again."""
-    if accelerator.device.type == "cuda":
-        return 2e13 * accelerator.num_processes
-    per_core = 1.6e11 if accelerator.mixed_precision == "bf16" else 1.2e11
-    return per_core * torch.get_num_threads() ** 0.8 * accelerator.num_processes
-
-
-def describe(accelerator: Accelerator) -> str:
-    threads = torch.get_num_threads()
-    name = f"the CPU ({threads} thread{'s' * (threads > 1)})"
-    if accelerator.device.type == "cuda":
-        name = torch.cuda.get_device_name(accelerator.device)
-    several = f" in {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
-    return f"{name}{several}, {'bf16' if accelerator.mixed_precision == 'bf16' else 'fp32'}"
-
-
-def compiling_pays(accelerator: Accelerator) -> bool:
-    """On the CPU, convolutions take the time and torch.compile gains nothing."""
-    tools = importlib.util.find_spec("triton") and shutil.which("cc")
-    return accelerator.device.type == "cuda" and bool(tools)
+    hosts: Any = None
+    if accelerator.num_processes > 1:
+        hosts = torch.distributed.new_group(timeout=_PATIENCE, backend="gloo")
+    return Hardware(
+        accelerator,
+        devices.native_precision(accelerator.device) if precision == "auto" else precision,
+        hosts,
+    )

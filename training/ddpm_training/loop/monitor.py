@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 
@@ -20,6 +19,7 @@ from ddpm_core.sampling.loop import finish
 from ddpm_core.sampling.resolution import resolve
 from ddpm_training.data.augmentation import Versions
 from ddpm_training.data.batches import Batch, draw_batch
+from ddpm_training.loop.hardware import Hardware
 from ddpm_training.loop.objectives import Task
 from ddpm_training.networks.adapter import numpy_network
 from ddpm_training.networks.unet import UNet
@@ -61,8 +61,8 @@ def _preview_of_pairs(average: UNet, codec: Codec, at_once: int, pairs: Batch) -
 
 
 class Monitor:
-    def __init__(self, run: Path, task: Task, accelerator: Accelerator, step: int) -> None:
-        self.run, self.task, self.accelerator = run, task, accelerator
+    def __init__(self, run: Path, task: Task, hardware: Hardware, step: int) -> None:
+        self.run, self.task, self.hardware = run, task, hardware
         # A killed run may have logged steps past its checkpoint.
         self.board = SummaryWriter(run / "tensorboard", purge_step=step + 1)
 
@@ -72,9 +72,9 @@ class Monitor:
     @torch.no_grad()
     def look(self, step: int, average: UNet, batch_size: int) -> None:
         """Draw the preview and measure the held-out loss, both on noise that never changes."""
-        examples, codec, device = self.task.examples, self.task.codec, self.accelerator.device
+        examples, codec, device = self.task.examples, self.task.codec, self.hardware.device
         unseen = replace(examples, training=examples.held_out, versions=Versions())
-        with self.accelerator.autocast():
+        with self.hardware.autocast():
             if average.spec.given:
                 shown = unseen if len(unseen.training) else replace(examples, versions=Versions())
                 pairs = draw_batch(shown, 6, 0, 0, device)

@@ -27,7 +27,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     gram = x @ x.mT
     # Rounding must not leave an eigenvalue below zero, where the steps diverge.
     gram.diagonal(dim1=1, dim2=2).add_(_RIDGE)
-    factors = []
+    factors: list[Tensor] = []
     for step in range(5):
         if step:
             gram = factors[-1] @ gram @ factors[-1]
@@ -44,11 +44,13 @@ def _rows(weight: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
         super().__init__(weights, {"lr": lr, "momentum": 0.9})
+        self.found_inf: Tensor | float = 0.0
+        """1 makes a step do nothing, as it does for fused Adam. The gradients must be finite."""
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        alike = defaultdict(list)
+        alike, moving = defaultdict(list), 1 - self.found_inf
         for weight in group["params"]:
             alike[weight.shape].append(weight)
         for weights in alike.values():
@@ -56,9 +58,9 @@ class Muon(torch.optim.Optimizer):
             state = self.state[weights[0]]
             if not state:
                 state["momentum"] = torch.zeros_like(gradient)
-            momentum = state["momentum"].lerp_(gradient, 1 - group["momentum"])
+            momentum = state["momentum"].lerp_(gradient, moving * (1 - group["momentum"]))
             ahead = gradient.lerp_(momentum, group["momentum"])
-            updates = orthogonalise(ahead)
+            updates = orthogonalise(ahead).mul_(moving)
             rate = group["lr"] * max(1, ahead.shape[1] / ahead.shape[2]) ** 0.5
             for weight, update in zip(weights, updates, strict=True):
                 _rows(weight).sub_(update, alpha=rate)

@@ -102,8 +102,9 @@ def denoising(spec: Spec, draw: TimeDraw, loss: Loss = squared_error) -> Objecti
         hidden = (batch.labels == UNLABELLED) | (batch.label_dropout_draw < LABEL_DROPOUT)
         x = spec.schedule.diffuse(batch.clean, batch.noise, t)
         condition = spec.condition(np.where(hidden, spec.no_class, batch.labels), batch.given)
-        answer = predict(network, x, t, Condition(condition, alterations=batch.alterations))
+        # This copies to the device, which waits for all that is queued there, so it comes first.
         wanted = target(spec.prediction, spec.schedule, batch.clean, batch.noise, t)
+        answer = predict(network, x, t, Condition(condition, alterations=batch.alterations))
         found = loss(Denoising(answer[:, : spec.channels], wanted, batch.clean, x, t, spec))
         require(isinstance(found, Tensor), "the loss must return a tensor")
         if not spec.autoguided:

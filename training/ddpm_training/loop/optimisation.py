@@ -1,16 +1,17 @@
 """A network with its optimisers and its average, and one step of descent."""
 
 import copy
-import math
 from contextlib import nullcontext
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
+from torch._dynamo.exc import TorchDynamoException
 
 from ddpm_core.errors import require
+from ddpm_core.progress import log
 from ddpm_training.data.batches import Batch
+from ddpm_training.loop.hardware import Hardware
 from ddpm_training.loop.muon import Muon
 from ddpm_training.loop.objectives import Objective
 from ddpm_training.networks.unet import UNet
@@ -25,11 +26,12 @@ class Optimisation:
         self,
         network: UNet,
         recipe: Recipe,
-        accelerator: Accelerator,
+        hardware: Hardware,
         accumulate: int = 1,
         compiled: bool = False,
     ) -> None:
-        self.recipe, self.accelerator, self.accumulate = recipe, accelerator, accumulate
+        self.recipe, self.hardware, self.accumulate = recipe, hardware, accumulate
+        accelerator = hardware.accelerator
         parts = accelerator.num_processes * accumulate
         require(
             recipe.batch_size >= parts,
@@ -39,9 +41,10 @@ class Optimisation:
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self._weights: list[Tensor] = list(network.parameters())
         self._averages: list[Tensor] = list(self.average.parameters())
-        self._forward = accelerator.prepare(network)
-        if compiled:
-            self._forward = torch.compile(self._forward)
+        self._eager = accelerator.prepare(network)
+        self._forward = torch.compile(self._eager) if compiled else self._eager
+        # Small gradients vanish in fp16 unless the loss is scaled up.
+        self._scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
 
         self._optimisers: dict[str, torch.optim.Optimizer] = {}
         rest, betas = self._weights, (0.9, 0.999)
@@ -52,33 +55,59 @@ class Optimisation:
             self._optimisers["muon"] = Muon(hidden.values(), 0)
         self._optimisers["adam"] = torch.optim.Adam(rest, 0, betas, fused=True)
 
-    def descend(self, objective: Objective, batch: Batch, step: int) -> float:
-        """Take step number `step`, from 1, and return its loss. If that is NaN, nothing moved."""
-        processes, rank = self.accelerator.num_processes, self.accelerator.process_index
-        torch.manual_seed(hash((self.recipe.seed, step, rank)))  # for dropout
-        loss = batch.clean.new_zeros(())
-        for index in range(self.accumulate):
-            part = batch.part(rank * self.accumulate + index, processes * self.accumulate)
-            last = index == self.accumulate - 1
-            with nullcontext() if last else self.accelerator.no_sync(self._forward):
-                share = objective(self._forward, part) * (processes * len(part) / len(batch))
-                share.backward()
-            loss += share.detach()
+    def descend(self, objective: Objective, batch: Batch, step: int) -> Tensor:
+        """Take step number `step`, from 1, on this process's rows of its batch.
+
+        Returns the loss without waiting for it. If that is NaN, nothing moved.
+        """
+        try:
+            loss = self._differentiate(objective, batch, step)
+        except TorchDynamoException as error:
+            cause = str(error).strip().partition("\n")[0]
+            log.warning(f"torch.compile failed, so training goes on without it: {cause}")
+            self._forward = self._eager
+            loss = self._differentiate(objective, batch, step)
+        scale = self._scaler.scale(torch.ones_like(loss))
+        for optimiser in self._optimisers.values():
+            self._scaler.unscale_(optimiser)
         # Gradients are the same in every process, so all agree to skip a step.
-        norm = torch.nn.utils.clip_grad_norm_(
-            self._weights, self.recipe.gradient_clip, foreach=True
-        )
-        finite = math.isfinite(norm)
-        if finite:
-            for name, optimiser in self._optimisers.items():
-                scale = _ADAM_SHARE if name != self.recipe.optimiser else 1
-                optimiser.param_groups[0]["lr"] = scale * self.recipe.rate(step)
-                optimiser.step()
-            with torch.no_grad():
-                torch._foreach_lerp_(self._averages, self._weights, 1 - self.recipe.ema_decay(step))
+        norm = torch.nn.utils.clip_grad_norm_(self._weights, self.recipe.gradient_clip)
+        self._update(step, skipped := ~norm.isfinite())
+        self._scaler.update()
+        # While the scale can still come down, an overflow is no failure.
+        return loss.masked_fill(skipped & (scale <= 1), torch.nan)
+
+    def _differentiate(self, objective: Objective, batch: Batch, step: int) -> Tensor:
+        accelerator = self.hardware.accelerator
+        torch.manual_seed(hash((self.recipe.seed, step, accelerator.process_index)))  # for dropout
         for weight in self._weights:
             weight.grad = None
-        return loss.item() if finite else math.nan
+        loss = batch.clean.new_zeros(())
+        for index in range(self.accumulate):
+            part, last = batch.part(index, self.accumulate), index == self.accumulate - 1
+            with nullcontext() if last else accelerator.no_sync(self._eager):
+                portion = accelerator.num_processes * len(part) / self.recipe.batch_size
+                share = objective(self._answer, part) * portion
+                self._scaler.scale(share).backward()
+            loss += share.detach()
+        return loss
+
+    def _answer(self, **inputs: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            return self._forward(**inputs)
+
+    @torch.no_grad()
+    def _update(self, step: int, skipped: Tensor) -> None:
+        """The device itself passes over a step, so the host need not ask it whether to."""
+        for weight in self._weights:
+            if weight.grad is not None:
+                weight.grad.nan_to_num_(0, 0, 0)
+        for name, optimiser in self._optimisers.items():
+            share = _ADAM_SHARE if name != self.recipe.optimiser else 1
+            optimiser.param_groups[0]["lr"] = share * self.recipe.rate(step)
+            optimiser.found_inf = skipped.float()  # type: ignore[attr-defined]
+            optimiser.step()
+        torch._foreach_lerp_(self._averages, self._weights, 1 - self.recipe.ema_decay(step))
 
     def state(self) -> dict[str, Tensor]:
         """All that resuming needs, by name."""

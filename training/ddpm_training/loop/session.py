@@ -8,13 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from accelerate import Accelerator
-
 from ddpm_core.errors import DdpmError, require
 from ddpm_core.progress import Report, log
-from ddpm_training.loop import hardware
 from ddpm_training.loop.copying import CopyWatch
+from ddpm_training.loop.hardware import Hardware, start_hardware
 from ddpm_training.loop.objectives import Task
 from ddpm_training.loop.optimisation import Optimisation
 from ddpm_training.loop.steps import train_loop
@@ -45,7 +42,7 @@ class Start:
 class TrainingSession:
     run: Path
     machine: Machine
-    accelerator: Accelerator
+    hardware: Hardware
     budget: Budget
     started: float
     saved: Config | None
@@ -54,7 +51,7 @@ class TrainingSession:
     @property
     def work(self) -> float:
         """The FLOP that the budget buys."""
-        return hardware.speed(self.accelerator) * 60 * (self.budget.minutes or _NOMINAL_MINUTES)
+        return self.hardware.speed * 60 * (self.budget.minutes or _NOMINAL_MINUTES)
 
     def check_same(
         self, options: dict[str, Any], fingerprint: str, changes: Callable[[], str] = str
@@ -87,17 +84,17 @@ class TrainingSession:
         long = (self.budget.minutes or 0) >= 20 or (self.budget.steps or 0) >= 20_000
         compiled = self.machine.compile
         if compiled is None:
-            compiled = long and hardware.compiling_pays(self.accelerator)
+            compiled = long and self.hardware.compiling_pays
         network = fresh or read_average(checkpoint, latest=True)
         optimisation = Optimisation(
-            network, config.recipe, self.accelerator, self.machine.accumulate, compiled
+            network, config.recipe, self.hardware, self.machine.accumulate, compiled
         )
         if not fresh:
             optimisation.restore(read_tensors(checkpoint))
         size = sum(weight.numel() for weight in network.parameters()) / 1e6
         log.info(
             f"{f'resuming at step {config.step:,}:' if config.step else 'training'} "
-            f"{size:.2f}M parameters, up to {self.budget}, on {hardware.describe(self.accelerator)}"
+            f"{size:.2f}M parameters, up to {self.budget}, on {self.hardware}"
         )
         config = replace(config, budget=self.budget)
         watch = CopyWatch(start.task, config, {} if fresh else read_tensors(checkpoint, KEPT))
@@ -106,10 +103,8 @@ class TrainingSession:
                 self.run, config, optimisation, start.task, watch, self.started, report
             )
         except RuntimeError as error:
-            # On the CPU, PyTorch has no class of error for it.
-            if not (
-                isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
-            ):
+            # Only for CUDA does PyTorch have a class of error for it.
+            if not any(sign in str(error) for sign in ("out of memory", "DefaultCPUAllocator")):
                 raise
             more = 2 * self.machine.accumulate
             raise DdpmError(f"memory ran out; go on with --accumulate {more}") from error
@@ -121,7 +116,8 @@ def training_session(
 ) -> Iterator[TrainingSession]:
     """Claim the run. With no budget, a saved run keeps its own and a new one gets `default`."""
     started = started or time.monotonic()
-    accelerator = hardware.start(machine.device, machine.precision)
+    hardware = start_hardware(machine.device, machine.precision)
+    accelerator = hardware.accelerator
     log.disabled = not accelerator.is_main_process
     with run_folder.claim(run) if accelerator.is_main_process else nullcontext():
         accelerator.wait_for_everyone()
@@ -129,7 +125,7 @@ def training_session(
         yield TrainingSession(
             run,
             machine,
-            accelerator,
+            hardware,
             budget or (saved.budget if saved else default),
             started,
             saved,

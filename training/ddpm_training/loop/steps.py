@@ -1,11 +1,10 @@
 """The training loop: steps until the budget is spent or a signal comes, saving on the way."""
 
-import math
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,8 +13,9 @@ import torch
 from ddpm_common.console import stop_signals
 from ddpm_core.errors import require
 from ddpm_core.progress import Report, log
-from ddpm_training.data.batches import draw_batch
+from ddpm_training.data.batches import Batch, batches, draw_batch
 from ddpm_training.loop.copying import CopyWatch
+from ddpm_training.loop.losses import Losses
 from ddpm_training.loop.monitor import Monitor
 from ddpm_training.loop.objectives import Task
 from ddpm_training.loop.optimisation import Optimisation
@@ -54,11 +54,11 @@ class _Chore:
     due: float
     cost: float = 0.0
 
-    def do_if_due(self) -> None:
-        if (began := time.monotonic()) >= self.due:
-            self.work()
-            self.cost = time.monotonic() - began
-            self.due = began + max(self.interval, 40 * self.cost)
+    def do(self) -> None:
+        began = time.monotonic()
+        self.work()
+        self.cost = time.monotonic() - began
+        self.due = began + max(self.interval, 40 * self.cost)
 
 
 def train_loop(
@@ -71,14 +71,19 @@ def train_loop(
     report: Report,
 ) -> Config:
     """Go on from `config.step`. `started` is when this session began, by `time.monotonic`."""
-    accelerator, recipe = optimisation.accelerator, config.recipe
+    hardware, recipe = optimisation.hardware, config.recipe
+    accelerator = hardware.accelerator
     budget, step = config.budget, config.step
-    monitor = Monitor(run, task, accelerator, step) if accelerator.is_main_process else None
+    monitor = Monitor(run, task, hardware, step) if accelerator.is_main_process else None
     at_once = max(1, recipe.batch_size // optimisation.accumulate)
     givens = {}
     if config.spec.given:
         some = draw_batch(task.examples, _GIVENS_KEPT, 0, 0, accelerator.device)
         givens[GIVENS] = torch.tensor(some.given)
+
+    def draw(done: int) -> Batch:
+        own = slice(accelerator.process_index, None, accelerator.num_processes)
+        return draw_batch(task.examples, recipe.batch_size, recipe.seed, done, hardware.device, own)
 
     def seconds() -> float:
         return config.seconds + time.monotonic() - started
@@ -99,42 +104,33 @@ def train_loop(
 
     now, whole = time.monotonic(), 60 * (budget.minutes or 10)
     chores = _Chore(save, min(60, whole / 5), now + 5), _Chore(look, min(600, whole / 20), now + 1)  # type: ignore[arg-type]
-    losses, failures, shown, finished, stopped = [], 0, "", False, False
-    with _deferred_signals() as signals:
+    losses, finished, stopped = Losses(monitor.record_loss if monitor else None), False, False
+    # A thread that feeds the CPU would only take its cores, and MPS must be used from one thread.
+    feed = batches(draw, step, ahead=hardware.device.type == "cuda")
+    with _deferred_signals() as signals, closing(feed):
         while not (finished or stopped):
             step += 1
-            batch = draw_batch(
-                task.examples, recipe.batch_size, recipe.seed, step - 1, accelerator.device
-            )
-            loss = optimisation.descend(task.objective, batch, step)
-            failures = 0 if math.isfinite(loss) else failures + 1
-            losses += [] if failures else [loss]
-            if len(losses) == 20 or (losses and not shown):
-                shown = f", loss {sum(losses) / len(losses):.4f}"
-                if monitor:
-                    monitor.record_loss(step, sum(losses) / len(losses))
-                losses.clear()
-
-            closing = _EXIT_SECONDS + watch.seconds + sum(chore.cost for chore in chores)
-            used = budget.used(step, seconds() + closing)
-            report(min(used, 1), f"step {step:,}{shown}")
-            finished, stopped = used >= 1, bool(signals)
-            if accelerator.num_processes > 1:
-                votes = torch.tensor(
-                    [finished, stopped], dtype=torch.int32, device=accelerator.device
+            losses.add(step, optimisation.descend(task.objective, next(feed), step))
+            reserve = _EXIT_SECONDS + watch.seconds + sum(chore.cost for chore in chores)
+            used = budget.used(step, seconds() + reserve)
+            finished, stopped = hardware.anywhere(used >= 1, bool(signals))
+            if finished or stopped or step % _FAILURES_ALLOWED == 0:
+                losses.read()
+                require(
+                    losses.failures < (1 if finished or stopped else _FAILURES_ALLOWED),
+                    f"the loss is not finite at step {step:,}; no checkpoint holds that. "
+                    "Try a lower --learning-rate or --precision fp32",
                 )
-                finished, stopped = accelerator.reduce(votes, "sum").bool().tolist()
-            require(
-                failures < (1 if finished or stopped else _FAILURES_ALLOWED),
-                f"the loss is not finite at step {step:,}; no checkpoint holds that. "
-                "Try a lower --learning-rate or --precision fp32",
-            )
+            shown = "" if losses.mean is None else f", loss {losses.mean:.4f}"
+            report(min(used, 1), f"step {step:,}{shown}")
             if monitor:
-                with accelerator.autocast():
+                with hardware.autocast():
                     watch.after_step(step, optimisation.average, at_once, finished)
-            if not (finished or stopped or failures):
-                for chore in chores:
-                    chore.do_if_due()
+            for chore in chores:
+                if time.monotonic() >= chore.due and not (finished or stopped):
+                    losses.read()
+                    if not losses.failures:
+                        chore.do()
 
         reached = save(60 * (budget.minutes or 0) if finished else 0)
         if monitor:

@@ -50,7 +50,7 @@ class _Space:
 def prepare_pictures(
     source: Source, options: Options, session: TrainingSession, base: Trained | None, report: Report
 ) -> Prepared:
-    saved, device = session.saved and session.saved.spec, session.accelerator.device
+    saved, device = session.saved and session.saved.spec, session.hardware.device
     if saved:
         channels, height, width = saved.picture_shape
         channels = channels if options.start_from or source.codec else 3 + options.alpha
@@ -99,7 +99,7 @@ def prepare_pictures(
             log.info("there is no time to encode all pictures first; each is encoded when drawn")
             return found
         key = [source.fingerprint, share, spec.codec.to_dict()]
-        with session.accelerator.autocast():
+        with session.hardware.autocast():
             return encoded_once(found, spec.state_shape, session.run, key, report)
 
     compared = replace(pictures, codec=ready) if source.codec else pictures

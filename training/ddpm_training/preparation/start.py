@@ -57,7 +57,7 @@ def checked_architecture(
 def _begin(
     data: Prepared, source: Source, options: Options, session: TrainingSession, base: Trained | None
 ) -> tuple[Config, UNet]:
-    spec, on_gpu = data.spec, session.accelerator.device.type == "cuda"
+    spec, on_gpu = data.spec, session.hardware.device.type == "cuda"
     recipe = planning.choose_recipe(
         spec, len(data.pictures.training), options, session.work, on_gpu
     )

@@ -7,6 +7,7 @@ import sys
 from importlib import metadata
 
 from ddpm_common.cores import usable_cores
+from ddpm_common.gpus import card_on_bus
 from ddpm_core.errors import DdpmError, require
 from ddpm_inference.backends.cuda import architectures, driver
 from ddpm_inference.backends.runtime import CUDA, ort
@@ -39,8 +40,8 @@ def gpu_present() -> bool:
     try:
         found = driver.find_driver()
     except DdpmError:
-        return driver.card_on_bus()
-    return bool(found.cards) if found else driver.card_on_bus()
+        return card_on_bus()
+    return bool(found.cards) if found else card_on_bus()
 
 
 def _check_architecture(card: driver.Card) -> None:

@@ -5,7 +5,6 @@ import os
 import sys
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from ddpm_core.errors import DdpmError, require
@@ -99,10 +98,3 @@ def free_memory() -> int:
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
     _call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
     return free.value
-
-
-def card_on_bus() -> bool:
-    """Whether Linux sees an NVIDIA display device, which it does with no driver too."""
-    devices = Path("/sys/bus/pci/devices").glob("*")
-    ids = (((each / "vendor").read_text(), (each / "class").read_text()) for each in devices)
-    return any(vendor.startswith("0x10de") and kind.startswith("0x03") for vendor, kind in ids)
