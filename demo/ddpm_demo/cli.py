@@ -21,7 +21,7 @@ def command(
         int | None, Option(min=1, max=65535, help="Default: the first free from 7860.")
     ] = None,
     host: Annotated[str, Option(help="0.0.0.0 opens the demo to other machines.")] = LOOPBACK,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or webgpu.")] = "auto",
     bundled: Annotated[bool, Option(help="Offer the bundled models after those given.")] = True,
     stage: Annotated[
         Path | None, Option(help="Write a complete Space to this folder, and exit.")

@@ -27,10 +27,12 @@ from ddpm_core.sampling.resolution import random_seed
 from ddpm_core.sampling.settings import Settings, Whole
 from ddpm_inference.backends.devices import Device
 from ddpm_inference.backends.engine import Engine
+from ddpm_inference.backends.webgpu import WebGpuEngine
 from ddpm_inference.model.file import read_model
 from ddpm_inference.model.model import Model
 from ddpm_inference.model.signature import DENOISER
 from ddpm_inference.request import Request, plan_request, read_edit
+from ddpm_inference.standalone.resident import ResidentLoop
 
 SEQUENCE_COUNT = 8
 """Pictures in an interpolation or a forward process."""
@@ -44,6 +46,7 @@ class Pipeline:
         self.model, self.spec = model, model.spec
         self._device = Device(model.networks, device, precision)
         self._device.engine(DENOISER)
+        self._resident = ResidentLoop(model)
         self.codec = model.spec.codec.with_networks(self._device.network)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -159,7 +162,7 @@ class Pipeline:
 
     def steps(self, plan: Plan) -> Iterator[Step]:
         """Run all of a plan's pictures together."""
-        return execution.steps(plan, self._network(plan, plan.count), self.codec)
+        return self._steps(plan, self._network(plan, plan.count), range(plan.count))
 
     def batch_size(self, plan: Plan, asked: int | None = None) -> int:
         """How many of the plan's pictures go through the loop together."""
@@ -202,7 +205,7 @@ class Pipeline:
         network, wanted = self._network(plan, size), True
 
         def finish(rows: range) -> Array:
-            for step in execution.steps(plan, network, self.codec, rows):
+            for step in self._steps(plan, network, rows):
                 if not wanted:
                     break
                 if watch:
@@ -219,6 +222,12 @@ class Pipeline:
                 yield from (each.result() for each in pending)
             finally:
                 wanted = False
+
+    def _steps(self, plan: Plan, network: Network, rows: range) -> Iterator[Step]:
+        fits = len(rows) * plan.rows_per_picture <= self.engine.batch_size
+        resident = isinstance(self.engine, WebGpuEngine) and fits and self._resident.takes(plan)
+        loop = self._resident.iterates if resident else execution.iterates
+        return (Step(each, plan, rows, self.codec) for each in loop(plan, network, rows))
 
     def _network(self, plan: Plan, pictures: int) -> Network:
         return self.engine.network(pictures * plan.rows_per_picture)

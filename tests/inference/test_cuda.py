@@ -242,13 +242,13 @@ def test_a_child_of_a_process_that_started_cuda_is_told_to_use_spawn(monkeypatch
 def test_sessions_that_are_left_at_exit_are_freed_on_that_thread():
     code = """if True:
         import threading
-        from ddpm_inference.backends.cuda.thread import CUDA_THREAD
+        from ddpm_inference.backends.thread import GPU_THREAD
         class Session:
             def __del__(self):
                 print(threading.current_thread().name)
-        CUDA_THREAD.run(lambda: CUDA_THREAD.sessions.update(key=Session()))
+        GPU_THREAD.run(lambda: GPU_THREAD.held.update(key=Session()))
     """
-    assert succeed(sys.executable, "-c", code).stdout == "ddpm-cuda\n"
+    assert succeed(sys.executable, "-c", code).stdout == "ddpm-gpu\n"
 
 
 def test_only_the_fp16_graph_may_use_tf32(machine):

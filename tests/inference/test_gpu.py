@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from ddpm_core.images.pixels import psnr, to_values
 from ddpm_inference import Pipeline
 from ddpm_inference.backends.cuda import doctor
-from ddpm_inference.backends.cuda.engine import HALF_TOLERANCE
+from ddpm_inference.backends.gpu import HALF_TOLERANCE
 from ddpm_inference.model.probe import relative_error
 from ddpm_training.networks.adapter import numpy_network
 from tests.inference.strategies import unets

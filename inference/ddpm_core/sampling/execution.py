@@ -3,7 +3,8 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -90,13 +91,25 @@ def finished_pictures(plan: Plan, codec: Codec, values: Array) -> Array:
     return pictures
 
 
-@dataclass(frozen=True, eq=False)
-class Step(Iterate):
-    """One step of a run. Its states are decoded only if they are asked for as pictures."""
+class Step:
+    """One step of a run. Its states are fetched and decoded only if they are asked for."""
 
-    plan: Plan = field(repr=False)
-    rows: range = field(repr=False)
-    codec: Codec = field(repr=False)
+    def __init__(self, iterate: Iterate, plan: Plan, rows: range, codec: Codec) -> None:
+        self.number, self.total, self.t = iterate.number, iterate.total, iterate.t
+        self.plan, self.rows, self.codec, self._iterate = plan, rows, codec, iterate
+
+    def __repr__(self) -> str:
+        return f"Step(number={self.number}, total={self.total}, t={self.t:g})"
+
+    @cached_property
+    def x(self) -> Array:
+        """The state x_t."""
+        return np.asarray(self._iterate.x)
+
+    @cached_property
+    def x0(self) -> Array:
+        """The guess x̂_0 that the step followed."""
+        return np.asarray(self._iterate.x0)
 
     @property
     def pictures(self) -> Array:
@@ -115,11 +128,10 @@ class Step(Iterate):
         """x̂_0, the model's guess at the finished pictures."""
         return Images.of(self.codec.show(self._finished(self.x0)))
 
+    def of_first(self, count: int) -> "Step":
+        """The step of its first pictures alone, which holds no memory of the others."""
+        x, x0 = self.x[:count].copy(), self.x0[:count].copy()
+        return Step(replace(self._iterate, x=x, x0=x0), self.plan, self.rows, self.codec)
+
     def _finished(self, state: Array) -> Array:
         return finished_pictures(self.plan, self.codec, values_of(self.plan, self.rows, state))
-
-
-def steps(plan: Plan, network: Network, codec: Codec, rows: range | None = None) -> Iterator[Step]:
-    rows = rows or range(plan.count)
-    for each in iterates(plan, network, rows):
-        yield Step(**vars(each), plan=plan, rows=rows, codec=codec)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -71,6 +72,11 @@ def run(table: Table, denoiser: Denoiser, x: Array, noise: Iterator[Array]) -> I
         yield Iterate(k + 1, len(table), float(table.t[k + 1]), x, guesses[0])
 
 
-def finish(steps: Iterable[Iterate]) -> Array:
+class _HasState(Protocol):
+    @property
+    def x(self) -> Array: ...
+
+
+def finish(steps: Iterable[_HasState]) -> Array:
     """The state after the last step."""
     return deque(steps, maxlen=1)[0].x

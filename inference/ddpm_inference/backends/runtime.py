@@ -53,12 +53,14 @@ class Session:
         providers: Sequence[Any] = (CPU,),
         *,
         resizable: bool = False,
+        adapter: Any = None,
     ) -> None:
-        """With `resizable`, each batch size gets a plan of memory of its own.
+        """An `adapter` is a plug-in's device, and stands in for the providers.
 
-        ONNX Runtime files its plans under the XOR of all the inputs' sizes, in which x's and t's
-        batch sizes cancel. So every size would get the first one's plan, and fall back to a shared
-        heap, which is up to a third slower. An empty input that is given the batch size mends that.
+        With `resizable`, each batch size gets a plan of memory of its own. ONNX Runtime files its
+        plans under the XOR of all the inputs' sizes, in which x's and t's batch sizes cancel. So
+        every size would get the first one's plan, and fall back to a shared heap, which is up to a
+        third slower. An empty input that is given the batch size mends that.
         """
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
@@ -82,7 +84,10 @@ class Session:
             # Protobuf merges messages that follow one another.
             extra = {"input": [{"name": "size", "type": _FLOATS}]}
             graph += onnx.ModelProto(graph=extra).SerializeToString()
-        self.inner = ort.InferenceSession(graph, options, list(providers), enable_fallback=False)
+        if adapter:
+            options.add_provider_for_devices([adapter], {})
+        chosen = None if adapter else list(providers)
+        self.inner = ort.InferenceSession(graph, options, chosen, enable_fallback=False)
 
     def __call__(self, inputs: Inputs) -> Array:
         given = inputs | self._lent

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from ddpm_common.console import progress_bar
 from ddpm_core.errors import require
 from ddpm_core.sampling.resolution import random_seed
-from ddpm_inference.backends.cuda.doctor import examine
+from ddpm_inference.backends.devices import examine
 from ddpm_inference.cli import tasks
 from ddpm_inference.cli.answers import write_answers
 from ddpm_inference.output.provenance import recorded_paths
@@ -76,10 +76,10 @@ def command(
         tuple[str, str] | None, Option(help="Two seeds or two pictures.")
     ] = None,
     batch_size: Annotated[int | None, Option(help="Default: what suits the device.")] = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or webgpu.")] = "auto",
     precision: Annotated[str, Option(help="auto (fp16 on CUDA), fp16 or fp32.")] = "auto",
     doctor: Annotated[
-        bool, Option("--doctor", help="Print what was found of CUDA, and exit.")
+        bool, Option("--doctor", help="Print what was found of GPUs, and exit.")
     ] = False,
     version: Annotated[bool, Option("--version", help="Print the version, and exit.")] = False,
 ) -> None:

@@ -1,7 +1,7 @@
 """Choosing the frames that show a denoising run."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -42,12 +42,11 @@ class Film:
     def __init__(self, spec: Spec) -> None:
         self.frames: list[Frame] = []
         self._schedule = spec.schedule
-        self._shown = slice(min(_MOST_PICTURES, _MOST_PIXELS // math.prod(spec.picture_shape[1:])))
+        self._shown = min(_MOST_PICTURES, _MOST_PIXELS // math.prod(spec.picture_shape[1:]))
         self._changes: list[float] = []
 
     def add(self, step: Step) -> Frame:
-        shown = replace(step, x=step.x[self._shown].copy(), x0=step.x0[self._shown].copy())
-        frame = Frame(shown, float(self._schedule.noise_scale(step.t)))
+        frame = Frame(step.of_first(self._shown), float(self._schedule.noise_scale(step.t)))
         self._changes += [frame.change(last) for last in self.frames[-1:]]
         self.frames.append(frame)
         if len(self.frames) > MAX_FRAMES:

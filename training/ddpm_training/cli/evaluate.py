@@ -79,7 +79,7 @@ def command(
         int, Option(help="Held-out pictures for bits per dimension; 0 leaves that out.")
     ] = LIKELIHOOD_COUNT,
     precision: Annotated[str, Option(help="auto (fp16 on CUDA), fp16 or fp32.")] = "auto",
-    device: Annotated[str, Option(help="Where to sample: auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Annotated[str, Option(help="Where to sample: auto, cpu, cuda or webgpu.")] = "auto",
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Score a model against its training pictures. Only --inception gives Inception FID."""

@@ -76,7 +76,9 @@ def trajectory_regression(teacher: UNet, student: Spec, hardware: Hardware) -> O
         plan = replace(solving, count=len(batch), classes=tuple(batch.labels))
         noise: Any = batch.noise.as_subclass(OnDevice)
         with precision():
-            steps: Any = run(plan.table, denoiser_for(plan, network, range(len(batch))), noise, iter(()))
+            steps: Any = run(
+                plan.table, denoiser_for(plan, network, range(len(batch))), noise, iter(())
+            )
             states = torch.stack([noise, *(step.x for step in steps)]).as_subclass(Tensor)
         x, goal = states[firsts].flatten(0, 1), states[lasts].flatten(0, 1)
         t, state, guess = (each.repeat(len(batch)) for each in (named, of_state, of_guess))

@@ -87,7 +87,7 @@ def usable_card(index: int) -> str:
 
 
 def examine() -> list[str]:
-    """What --doctor prints."""
+    """The versions, the cards, and whether CUDA can run."""
     lines = [
         f"ddpm-onnx: {metadata.version('ddpm-onnx')}, on Python {sys.version.split()[0]}",
         f"CPU threads: {usable_cores()}",

@@ -1,8 +1,8 @@
-"""The one thread of a process that uses CUDA, and the sessions that it owns.
+"""The one thread of a process that uses a GPU, and the sessions and values that it holds there.
 
 ONNX Runtime keeps a CUDA graph with the thread that captured it. It also captures in CUDA's global
-mode, in which an allocation or a release on any other thread ruins the capture. So the sessions of
-all models are opened, called and freed here, one job at a time.
+mode, in which an allocation or a release on any other thread ruins the capture. WebGPU has one
+device for the whole process. So all that is on a GPU is made, used and freed here, a job at a time.
 """
 
 import atexit
@@ -12,7 +12,6 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from ddpm_core.network import Network
 from ddpm_inference.backends.forks import never_free, watch_forks
 
 _Result = TypeVar("_Result")
@@ -25,7 +24,7 @@ def _do(job: Callable[[], Any], outcome: Future[Any]) -> None:
         outcome.set_exception(error)
 
 
-class CudaThread:
+class GpuThread:
     """No executor serves, since the collector may call `free` while an executor's lock is held."""
 
     def __init__(self) -> None:
@@ -33,14 +32,14 @@ class CudaThread:
         watch_forks(self)
 
     def _reset(self) -> None:
-        self.sessions: dict[object, Network] = {}
+        self.held: dict[object, Any] = {}
         """Only jobs may touch them, and a job must let no reference to one escape."""
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._starting = threading.Lock()
 
     def after_fork(self) -> None:
-        never_free(self.sessions)
+        never_free(self.held)
         self._reset()
 
     def _serve(self) -> None:
@@ -51,25 +50,25 @@ class CudaThread:
         """Wait for the job's result. The thread starts with the first one."""
         with self._starting:
             if self._thread is None:
-                self._thread = threading.Thread(target=self._serve, name="ddpm-cuda", daemon=True)
+                self._thread = threading.Thread(target=self._serve, name="ddpm-gpu", daemon=True)
                 self._thread.start()
         outcome: Future[_Result] = Future()
         self._jobs.put((job, outcome))
         return outcome.result()
 
     def free(self, key: object) -> None:
-        """Drop a session after the jobs that are waiting. This never blocks."""
+        """Drop what is held under `key`, after the waiting jobs. This never blocks."""
 
         def drop() -> None:
-            self.sessions.pop(key, None)
+            self.held.pop(key, None)
 
         self._jobs.put((drop, Future()))
 
     def free_all(self) -> None:
         """Before Python exits, which would stop the thread in the middle of a job."""
         if self._thread is not None:
-            self.run(self.sessions.clear)
+            self.run(self.held.clear)
 
 
-CUDA_THREAD = CudaThread()
-atexit.register(CUDA_THREAD.free_all)
+GPU_THREAD = GpuThread()
+atexit.register(GPU_THREAD.free_all)

@@ -1,0 +1,103 @@
+"""What the engines for GPUs share: one session, and what happens when fp16 or memory gives out."""
+
+import re
+import weakref
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ddpm_core.arrays import Array
+from ddpm_core.errors import DdpmError
+from ddpm_core.network import Inputs, Network
+from ddpm_core.progress import log
+from ddpm_inference.backends.engine import Candidate, first_verified
+from ddpm_inference.backends.thread import GPU_THREAD
+from ddpm_inference.model.model import StoredNetwork
+
+HALF_TOLERANCE = 1e-2
+_MOST_ROWS = 256
+_LIVE_MAPS = 16
+"""About how many of the largest map's size are in memory at once, with skips and workspace."""
+_OUT_OF_MEMORY = re.compile(
+    "failed to allocate|out of ?(device ?)?memory|alloc_failed|available memory of"
+    "|exceeds the max buffer size",
+    re.I,
+)
+
+
+class GpuEngine(ABC):
+    """Its private methods run on the GPU thread, which holds its session."""
+
+    def __init__(self, stored: StoredNetwork, device: str, card: str, half: bool) -> None:
+        self.stored, self.device, self.card, self._half = stored, device, card, half
+        self._key = object()
+        weakref.finalize(self, GPU_THREAD.free, self._key)
+        GPU_THREAD.run(self._start)
+
+    @abstractmethod
+    def _select(self) -> None:
+        """Get ready for a job, although the last one may have been for another card."""
+
+    @abstractmethod
+    def _memory(self) -> int:
+        """The bytes that feature maps may take."""
+
+    @abstractmethod
+    def _candidates(self) -> list[Candidate]:
+        """The graphs to try, the fastest first. Those in fp16 have `HALF_TOLERANCE`."""
+
+    def _start(self) -> None:
+        self._select()
+        each = 4 * _LIVE_MAPS * max(layer.values for layer in self.stored.layers)
+        fitting = int(np.clip(self._memory() // each, 1, _MOST_ROWS))
+        self.batch_size = 1 << fitting.bit_length() - 1
+        self._open()
+
+    def _open(self) -> None:
+        candidates = self._candidates()
+        halves = {each.name for each in candidates if each.tolerance == HALF_TOLERANCE}
+        allowed = [each for each in candidates if self._half or each.name not in halves]
+        self._name, GPU_THREAD.held[self._key] = first_verified(
+            self.stored, allowed, self.batch_size
+        )
+        self._half = self._name in halves
+
+    def _answer(self, inputs: Inputs) -> Array:
+        self._select()
+        parts: list[Array] = []
+        while (done := sum(map(len, parts))) < inputs.count:
+            if (
+                part := self._attempt(inputs.rows(slice(done, done + self.batch_size)))
+            ) is not None:
+                parts.append(part)
+        return np.concatenate(parts)
+
+    def _attempt(self, inputs: Inputs) -> Array | None:
+        """None asks for another try. Any failure ends the session, which it may have spoilt."""
+        if self._key not in GPU_THREAD.held:
+            self._open()
+        try:
+            answer, failure = GPU_THREAD.held[self._key](inputs), ""
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            # Only its text is kept: its traceback would carry the session to the caller's thread.
+            failure = str(error).strip() or type(error).__name__
+        if not failure and (not self._half or np.isfinite(answer).all()):
+            return answer
+        del GPU_THREAD.held[self._key]
+        if not failure:
+            log.warning("fp16 overflowed; repeating the step, and going on, in fp32")
+            self._half = False
+        elif inputs.count > 1 and _OUT_OF_MEMORY.search(failure):
+            self.batch_size = 1 << (inputs.count - 1).bit_length() - 1
+            log.warning(
+                f"{self.device} ran out of memory; going on with {self.batch_size} at a time"
+            )
+        else:
+            raise DdpmError(f"{self.device} failed: {failure.splitlines()[0]}")
+        return None
+
+    def network(self, rows: int) -> Network:
+        return lambda inputs: GPU_THREAD.run(lambda: self._answer(inputs))
+
+    def describe(self, rows: int) -> str:
+        return f"{self.device} ({self.card}, {self._name})"

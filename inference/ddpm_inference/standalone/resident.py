@@ -1,0 +1,144 @@
+"""Running a plan on WebGPU one step graph at a time, with the state staying on the device."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ddpm_core.arrays import Array
+from ddpm_core.diffusion.noise import step_noise
+from ddpm_core.errors import DdpmError, require
+from ddpm_core.network import Network
+from ddpm_core.progress import log
+from ddpm_core.sampling.execution import first_state, iterates
+from ddpm_core.sampling.loop import Iterate
+from ddpm_core.sampling.plan import Plan
+from ddpm_inference.backends import webgpu
+from ddpm_inference.backends.thread import GPU_THREAD
+from ddpm_inference.model.model import Model
+from ddpm_inference.model.probe import relative_error
+from ddpm_inference.standalone.graphs import step_file
+from ddpm_inference.standalone.step import Stepper, copies
+
+_Result = TypeVar("_Result")
+_TOLERANCE = 1e-3
+
+
+class _Failure(DdpmError):
+    """Of the device or the step graph."""
+
+
+def _on_gpu(job: Callable[[], _Result]) -> _Result:
+    def guarded() -> tuple[Any, str]:
+        try:
+            return job(), ""
+        except Exception as error:  # its traceback would carry the session to the caller's thread
+            return None, str(error).strip() or type(error).__name__
+
+    result, failure = GPU_THREAD.run(guarded)
+    if failure:
+        raise _Failure(f"{webgpu.DEVICE} failed: {failure.splitlines()[0]}")
+    return result
+
+
+class _Held:
+    """Something on the device, which is freed when this is. Only jobs may use its `value`."""
+
+    def __init__(self, make: Callable[[], Any], owner: "_Held | None" = None) -> None:
+        self._key, self._owner = object(), owner
+        weakref.finalize(self, GPU_THREAD.free, self._key)
+        _on_gpu(lambda: GPU_THREAD.held.update({self._key: make()}))
+
+    @property
+    def value(self) -> Any:
+        return GPU_THREAD.held[self._key]
+
+
+class _Remote:
+    """A part of a step's result, which comes to the host only if NumPy asks for it."""
+
+    def __init__(self, outputs: _Held, output: int, rows: Any) -> None:
+        self._outputs, self._output, self._rows = outputs, output, rows
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        found = _on_gpu(lambda: self._outputs.value[self._output].numpy())[self._rows]
+        require(np.isfinite(found).all(), "the pictures overflowed: the model or noise is damaged")
+        return found
+
+
+def _step(graph: _Held, fed: dict[str, Any], before: _Held | None) -> list[Any]:
+    """The next x and guesses, from those `before` or else from those that are fed."""
+    session = graph.value.inner
+    binding, carried = session.io_binding(), ("x", "guesses")
+    for name, value in zip(carried, before.value if before else (), strict=False):
+        binding.bind_ortvalue_input(name, value)
+    for name, array in fed.items():
+        binding.bind_cpu_input(name, np.asarray(array, order="C"))
+    for name in carried:
+        binding.bind_output(f"next_{name}", webgpu.DEVICE)
+    session.run_with_iobinding(binding)
+    binding.clear_binding_inputs()  # the outputs keep the binding alive
+    return binding.get_outputs()
+
+
+class ResidentLoop:
+    """It keeps the step graph that it last used, since each holds the weights."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self._working = model, True
+        self._last: tuple[object, _Held] | None = None
+
+    def takes(self, plan: Plan) -> bool:
+        """The step graph knows nothing of tiles, masks, blends and learned noise."""
+        masked = plan.edit and plan.edit.repaint is not None
+        special = plan.spec.given or masked or plan.follows_learned_variance
+        return self._working and not special and plan.towards is None
+
+    def iterates(self, plan: Plan, network: Network, rows: range) -> Iterator[Iterate]:
+        """If the device fails, the host's loop takes over, on `network`, which can recover."""
+        done = 0
+        try:
+            for iterate in self._iterates(plan, rows, *self._graph(plan, network)):
+                if iterate.number == iterate.total:
+                    np.asarray(iterate.x)  # a failure shows at the latest when the result is read
+                yield iterate
+                done += 1
+        except _Failure as error:
+            self._working, self._last = False, None
+            log.warning(f"{error}; the sampler goes on from the host")
+            yield from islice(iterates(plan, network, rows), done, None)
+
+    def _graph(self, plan: Plan, network: Network) -> tuple[Stepper, _Held]:
+        """A new one must take a first step as the verified network does."""
+        table = plan.table
+        guided, noisy = plan.spec.guidance is not None, bool(table.noise.any())
+        stepper = Stepper(self.model, table.guesses.shape[1], guided, noisy)
+        kind, last = (stepper, plan.settings["clip"]), self._last
+        if last and last[0] == kind:
+            return stepper, last[1]
+        graph = _Held(partial(webgpu.open_session, step_file(stepper, plan)))
+        found = np.asarray(next(self._iterates(plan, range(1), stepper, graph)).x)
+        error = relative_error(found, next(iterates(plan, network, range(1))).x)
+        if error > _TOLERANCE:
+            raise _Failure(f"the step graph is off by {error:.1e} on {webgpu.DEVICE}")
+        self._last = kind, graph
+        return stepper, graph
+
+    def _iterates(
+        self, plan: Plan, rows: range, stepper: Stepper, graph: _Held
+    ) -> Iterator[Iterate]:
+        x, fresh = first_state(plan, rows), step_noise(plan.seeds(rows), plan.state_shape)
+        first = {"x": x, "guesses": np.zeros((stepper.memory, *x.shape), np.float32)}
+        always, outputs = plan.spec.condition(plan.labels(rows)), None
+        for k, (numbers, asked) in enumerate(zip(stepper.numbers(plan), copies(plan), strict=True)):
+            fed: dict[str, Any] = {"numbers": numbers, **always, **({} if k else first)}
+            if stepper.guided:
+                fed |= {"guidance": np.float32(plan.guidance), "copies": asked}
+            if stepper.noisy:
+                fed["z"] = next(fresh) if plan.table.noise[k] else np.zeros_like(x)
+            outputs = _Held(partial(_step, graph, fed, outputs), graph)
+            remote: Any = _Remote(outputs, 0, ...), _Remote(outputs, 1, 0)
+            yield Iterate(k + 1, len(plan.table), float(plan.table.t[k + 1]), *remote)
