@@ -9,113 +9,68 @@ import numpy as np
 import torch
 import typer
 
-from benchmarks.harness import CACHE, DOCS, command, export_path, interleaved, publish
-from benchmarks.networks import NAMES, Peer, diffusers_folder
+from benchmarks.harness import DOCS, command, export_path, interleaved, publish
+from benchmarks.networks import BUNDLED, NAMES, Peer, diffusers_folder
+from benchmarks.peers import plain_export, runtimes
 from ddpm_common.cores import usable_cores
 from ddpm_core.diffusion.noise import start_noise
-from ddpm_core.network import denoising_inputs
 from ddpm_export.export import export
-from ddpm_inference import Pipeline
+from ddpm_inference.backends.cpu.engine import CpuEngine
 from ddpm_inference.backends.runtime import Session
-from ddpm_inference.model.file import BUNDLED
+from ddpm_inference.model.file import read_model
 from ddpm_inference.model.layers import flops
 from ddpm_inference.model.probe import TOLERANCE, relative_error
-
-# OpenVINO's import reports its use over the network unless its telemetry package is missing.
-sys.modules["openvino_telemetry"] = None
-import openvino  # noqa: E402
+from ddpm_inference.model.signature import DENOISER
 
 PEERS = ("diffusers", "torch.compile", "ONNX Runtime", "OpenVINO")
 
 
 def model_file(name):
-    if name == "bundled":
-        return BUNDLED
+    if name in BUNDLED:
+        return BUNDLED[name][0]
     path = export_path(f"{name.replace(' ', '')}-unfitted")
     if not path.exists():
         export(diffusers_folder(name), path, fit=False)
     return path
 
 
-def torch_network(module):
-    return torch.inference_mode()(
-        lambda inputs: module(*map(torch.from_numpy, inputs.values())).numpy()
-    )
-
-
-def plain_export(name, peer, shape):
-    path = CACHE / f"{name.replace(' ', '')}-plain.onnx"
-    if not path.exists():
-        example, free = (torch.zeros(2, *shape), torch.zeros(2)), {0: torch.export.Dim.DYNAMIC}
-        torch.onnx.export(
-            peer,
-            example,
-            path,
-            input_names=["x", "t"],
-            dynamic_shapes=(free, free),
-            external_data=False,
-            verbose=False,
-        )
-    return path
-
-
-def openvino_network(path, shapes):
-    model = openvino.Core().read_model(path)
-    model.reshape(shapes)  # it is faster with fixed shapes
-    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return lambda inputs: compiled(dict(inputs))[0]
-
-
 def calls(name, counts, most_gflop, compiled):
-    pipeline, cores = Pipeline.load(model_file(name), "cpu"), usable_cores()
-    spec, plain = pipeline.spec, BUNDLED
-    networks = {}
-    if name != "bundled":  # diffusers cannot load that one
+    model, peer = read_model(model_file(name)), None
+    stored = model.networks[BUNDLED[name][1] if name in BUNDLED else DENOISER]
+    engine, plain = CpuEngine(stored), stored.portable_graph()
+    if name not in BUNDLED:  # diffusers cannot load those
         peer = Peer(diffusers_folder(name)).eval()
-        plain, networks["diffusers"] = (
-            plain_export(name, peer, spec.state_shape),
-            torch_network(peer),
-        )
+        plain = plain_export(name, peer, model.spec.state_shape)
     for count in counts:
-        if count * flops(pipeline.model.denoiser.layers) > most_gflop * 1e9:
+        if count * flops(stored.layers) > most_gflop * 1e9:
             continue
-        noise = start_noise(range(count), spec.state_shape)
-        batch = denoising_inputs(noise, 501, spec.condition(np.zeros(count)))
-        shapes = {key: each.shape for key, each in batch.items()}
-        # Sessions are new for each count, since ONNX Runtime plans its memory for the first.
-        entrants = networks | {
-            "portable": Session(pipeline.model.denoiser.portable_graph(), cores),
-            "ONNX Runtime": Session(plain.read_bytes(), cores),
-            "OpenVINO": openvino_network(plain, shapes),
-            "ours": pipeline.engine.network(count),
+        batch = stored.signature.example(0, 1).rows(np.zeros(count, int))
+        batch["x"] = start_noise(range(count), stored.signature.x_shape)
+        torch.compiler.reset()
+        entrants = runtimes(plain, peer, batch, compiled and count == 8) | {
+            ("portable", "fp32"): Session(stored.portable_graph(), usable_cores()),
+            ("ours", "fp32"): engine.network(count),
         }
-        if count == 8 and compiled and "diffusers" in networks:
-            torch.compiler.reset()
-            entrants["torch.compile"] = torch_network(
-                torch.compile(peer, options={"freezing": True})
-            )
-        answers = {key: network(batch) for key, network in entrants.items()}
-        errors = {
-            key: relative_error(each, answers["ONNX Runtime"]) for key, each in answers.items()
-        }
-        assert max(errors.values()) < TOLERANCE, errors
+        exact = entrants["ONNX Runtime", "fp32"](batch)
+        errors = {key: relative_error(network(batch), exact) for key, network in entrants.items()}
+        assert all(each < TOLERANCE for key, each in errors.items() if "fp32" in key[1]), errors
         times = interleaved({key: partial(network, batch) for key, network in entrants.items()}, 9)
+        ranked = sorted(times, key=times.get)
+        best = {runtime: times[runtime, setting] for runtime, setting in reversed(ranked)}
+        fastest = next(key for key in ranked if key[0] in PEERS)
         row = {"network": name, "images": count}
-        row |= {
-            key: f"{times[key] / count * 1e3:.4g}" if key in times else ""
-            for key in (*PEERS, "portable", "ours")
-        }
-        row["vs diffusers"] = (
-            f"{times['diffusers'] / times['ours']:.2f}x" if "diffusers" in times else ""
-        )
-        row["vs fastest"] = f"{min(times.get(key, np.inf) for key in PEERS) / times['ours']:.2f}x"
+        for key in (*PEERS, "portable", "ours"):
+            row[key] = f"{best[key] / count * 1e3:.4g}" if key in best else ""
+        row["vs diffusers"] = f"{best['diffusers'] / best['ours']:.2f}x" if peer else ""
+        row["vs fastest"] = f"{times[fastest] / best['ours']:.2f}x"
+        row["the fastest, and its error"] = f"{', '.join(fastest)}: {errors[fastest]:.0e}"
         print(row, flush=True)
         del entrants  # before the next count's are made
         yield row
 
 
 def commands(name):
-    jobs = [(1, 20), (8, 20), (64, 4)] if name in ("bundled", "CIFAR-10") else [(4, 2)]
+    jobs = [(1, 20), (8, 20), (64, 4)] if name in (*BUNDLED, "CIFAR-10") else [(4, 2)]
     for count, steps in jobs:
         with tempfile.TemporaryDirectory() as out:
             options = (
@@ -131,7 +86,7 @@ def commands(name):
                 out,
             )
             lines = {"ours": ("ddpm-infer", model_file(name), *options)}
-            if name != "bundled":
+            if name not in BUNDLED:
                 script = Path(__file__).with_name("diffusers_script.py")
                 lines["diffusers"] = (
                     sys.executable,
@@ -176,7 +131,8 @@ def main(only: str = "", most_gflop: float = 2000, compile: bool = True, write: 
     publish("calls", rows, write)
     if write:
         plot(rows)
-    publish("commands", [row for name in names for row in commands(name)], write)
+    whole = [name for name in names if "decoder" not in name]
+    publish("commands", [row for name in whole for row in commands(name)], write)
 
 
 if __name__ == "__main__":

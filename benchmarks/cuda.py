@@ -1,18 +1,26 @@
-"""The CUDA path on the CIFAR-10 network, beside diffusers eager and compiled."""
+"""Checks and times the whole CUDA path, and prints a report to paste into a bug report."""
 
+import subprocess
+import sys
+import tempfile
+import time
 from functools import partial
 
+import numpy as np
 import torch
 import typer
 
 from benchmarks.cpu import model_file
-from benchmarks.harness import CIFAR, interleaved, publish, timed
+from benchmarks.harness import CIFAR, DOCS, interleaved, publish, timed
 from benchmarks.networks import Peer
 from ddpm_core.diffusion.noise import start_noise
 from ddpm_core.images.pixels import psnr
 from ddpm_core.network import Condition, denoising_inputs
 from ddpm_core.sampling.loop import finish
 from ddpm_inference import Pipeline
+from ddpm_inference.backends.devices import examine
+from ddpm_training.options import Budget, Machine
+from ddpm_training.train import train
 
 
 @torch.inference_mode()
@@ -28,8 +36,8 @@ def our_calls(network, x, repeats):
         network(denoising_inputs(x, 501, Condition()))
 
 
-def main(device: str = "cuda", large: int = 64, repeats: int = 20, compiled: bool = True):
-    """Milliseconds a call. `--device cpu --large 2 --no-compiled` tries the script anywhere."""
+def sampling(device, large, repeats, compiled):
+    """Milliseconds a call of the CIFAR-10 network, beside diffusers eager and compiled."""
     half, exact = (Pipeline.load(model_file("CIFAR-10"), device, each) for each in ("auto", "fp32"))
     peers = {"diffusers": (Peer(CIFAR).to(device).eval(), torch.float32)}
     if compiled:
@@ -63,7 +71,57 @@ def main(device: str = "cuda", large: int = 64, repeats: int = 20, compiled: boo
             }
         )
     print(half.engine.describe(large))
-    publish("cuda", rows, write=False)
+    publish("sampling", rows, write=False)
+
+
+def training(device, steps, compiled):
+    """Steps a second of the default network on 32 px noise, after as many to warm up."""
+    pictures = np.random.default_rng(0).integers(0, 256, (4096, 32, 32, 3), np.uint8)
+    rows = []
+    for precision, compiling in [("fp32", False), ("auto", False), *[("auto", True)] * compiled]:
+        machine, times = Machine(device=device, precision=precision, compile=compiling), []
+        with tempfile.TemporaryDirectory() as run:
+
+            def report(_, text, times=times):
+                if text.startswith("step"):
+                    times.append(time.perf_counter())
+
+            config = train(pictures, run, Budget(steps=2 * steps), machine=machine, report=report)
+        rows.append(
+            {
+                "precision": precision,
+                "compiled": compiling,
+                "widths": config.architecture.widths,
+                "batch": config.recipe.batch_size,
+                "steps a second": f"{1 / np.median(np.diff(times[steps:])):.1f}",
+            }
+        )
+    publish("training", rows, write=False)
+
+
+def checks():
+    tests = DOCS.parent / "tests" / "inference" / "test_gpu.py"
+    words = sys.executable, "-m", "pytest", "-q", "-n0", "-rfs", "--tb=short", tests
+    return subprocess.run(words, check=False).returncode
+
+
+def main(device: str = "cuda", large: int = 64, repeats: int = 20, compiled: bool = True):
+    """`--device cpu --large 2 --repeats 2 --no-compiled` tries the script anywhere."""
+    print("## Machine", *examine(), f"PyTorch: {torch.__version__}", sep="\n")
+    parts = {
+        "Checks": checks,
+        "Sampling, in ms a call": partial(sampling, device, large, repeats, compiled),
+        "Training": partial(training, device, 2 * repeats, compiled),
+    }
+    failed = False
+    for title, part in parts.items():
+        print(f"\n## {title}", flush=True)
+        try:
+            failed |= bool(part())
+        except Exception as error:  # the other parts are still worth reporting
+            failed = True
+            print(f"failed: {type(error).__name__}: {error}")
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,13 @@ SHAPES = {
     "44x60, 96 wide, 6 heads": ((44, 60), (96, 192, 192), 1, (2,), 32),
     "30x18, 64 wide, 20 heads": ((30, 18), (64, 160), 2, (1,), 8),
 }
-NAMES = ["bundled", "CIFAR-10", *SHAPES]
+BUNDLED = {
+    "bundled": ("fashion-mnist", "denoiser"),
+    "flowers": ("flowers", "denoiser"),
+    "flowers' decoder": ("flowers", "decoder"),
+}
+"""The model and its network."""
+NAMES = [*BUNDLED, "CIFAR-10", *SHAPES]
 
 
 def diffusers_folder(name):

@@ -3,20 +3,21 @@
 from functools import partial
 
 import diffusers
-import numpy as np
 import torch
 import typer
 
 from benchmarks.harness import CIFAR, cifar_file, interleaved, publish
 from benchmarks.networks import Peer
+from benchmarks.peers import FAITHFUL_DB, plain_export, runtimes
+from ddpm_core.diffusion.noise import start_noise
 from ddpm_core.images.pixels import psnr
-from ddpm_core.network import Inputs
+from ddpm_core.network import Condition, Inputs, denoising_inputs
 from ddpm_core.sampling.denoisers import guided
 from ddpm_core.sampling.execution import first_state
 from ddpm_core.sampling.loop import finish
 from ddpm_inference import Pipeline
 
-CALLS = (5, 10, 20)
+CALLS, OUR_CALLS, PEER_CALLS = (5, 10, 20), 5, 10
 SCHEDULERS = {
     "DDIM, trailing": (
         diffusers.DDIMScheduler,
@@ -42,6 +43,10 @@ def peer_sample(name, predict, x, steps, prediction="epsilon"):
     return x.numpy()
 
 
+def from_tensors(network, **condition):
+    return lambda x, t: torch.tensor(network(Inputs(x=x.numpy(), t=t.numpy(), **condition)))
+
+
 def closeness(title, pipeline, count):
     """All samplers call the same network, on noises that no table was fitted to."""
     spec, network, rows = pipeline.spec, pipeline.engine.network(count), range(count)
@@ -52,11 +57,7 @@ def closeness(title, pipeline, count):
     plan, converged = pipeline.plan(count, seed=0), ours("multistep", 150)
     steered = guided(network, spec.guidance or 1, spec.no_class)
 
-    def predict(x, t):
-        return torch.tensor(
-            steered(Inputs(x=x.numpy(), t=t.numpy(), **spec.condition(plan.labels(rows))))
-        )
-
+    predict = from_tensors(steered, **spec.condition(plan.labels(rows)))
     samplers = {
         f"diffusers {name}": partial(
             peer_sample, name, predict, first_state(plan, rows), prediction=spec.prediction
@@ -71,24 +72,34 @@ def closeness(title, pipeline, count):
 
 
 def time_to_fidelity(pipeline, table):
-    peer, noise = Peer(CIFAR).eval(), np.zeros((8, *pipeline.spec.state_shape), np.float32) + 0.1
-    for theirs, ours in ((10, 5), (20, 10)):
-        best = max(
-            (row for row in table if "diffusers" in row["sampler"]),
-            key=lambda row: float(row[f"{theirs} calls"]),
-        )
+    """diffusers' best scheduler on the fastest runtime whose pictures stay faithful."""
+    shape, peer = pipeline.spec.state_shape, Peer(CIFAR).eval()
+    graph, fitted = plain_export("CIFAR-10", peer, shape), table[-1]
+    for count in (8, 1):
+        noise = start_noise(range(count), shape)
+        networks = runtimes(graph, peer, denoising_inputs(noise, 1, Condition()))
+        best = max(table[:-2], key=lambda row: float(row[f"{PEER_CALLS} calls"]))
         name = best["sampler"].removeprefix("diffusers ")
-        times = interleaved(
-            {
-                "peer": partial(peer_sample, name, peer, noise, theirs),
-                "ours": partial(pipeline.sample, 8, steps=ours, clip=False),
-            }
-        )
+        entrants = {
+            key: partial(peer_sample, name, from_tensors(network), noise, PEER_CALLS)
+            for key, network in networks.items()
+        }
+        exact = entrants["ONNX Runtime", "fp32"]()
+        faithful = {key: psnr(sample(), exact).mean() for key, sample in entrants.items()}
+        entrants = {key: each for key, each in entrants.items() if faithful[key] >= FAITHFUL_DB}
+        ours = partial(pipeline.sample, count, steps=OUR_CALLS, clip=False)
+        times = interleaved(entrants | {"ours": ours})
+        fastest = min(entrants, key=times.get)
+        eager = min(times[key] for key in entrants if key[0] == "diffusers")
         yield {
-            "diffusers' best": f"{name}, {theirs} calls, "
-            f"{best[f'{theirs} calls']} dB: {times['peer']:.2f} s",
-            "ours": f"{ours} calls, {table[-1][f'{ours} calls']} dB: {times['ours']:.2f} s",
-            "gain": f"{times['peer'] / times['ours']:.1f}x",
+            "pictures": count,
+            "the best rival": f"{name}, {PEER_CALLS} calls, {best[f'{PEER_CALLS} calls']} dB",
+            "its runtime": f"{', '.join(fastest)}, {min(faithful[fastest], 99):.0f} dB from exact",
+            "seconds": f"{times[fastest]:.2f}",
+            "ours": f"{OUR_CALLS} calls, {fitted[f'{OUR_CALLS} calls']} dB",
+            "our seconds": f"{times['ours']:.2f}",
+            "gain": f"{times[fastest] / times['ours']:.1f}x",
+            "over diffusers alone": f"{eager / times['ours']:.1f}x",
         }
 
 

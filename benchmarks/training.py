@@ -2,17 +2,16 @@
 
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 import typer
-from diffusers import DDPMPipeline, DDPMScheduler, EMAModel, UNet2DModel
 
 from benchmarks import judge
 from benchmarks.harness import CACHE, FASHION, command, publish
-from ddpm_core.images.pixels import grid, to_image, to_values
+from benchmarks.peer_training import train_peer_on
+from ddpm_core.images.pixels import grid, to_image
 from ddpm_core.progress import silent
 from ddpm_export.export import export
 from ddpm_inference import Pipeline
@@ -29,47 +28,12 @@ SAMPLERS = {
 }
 
 
-def train_peer(pixels, seconds, folder):
-    """The loop of diffusers' example, with a rate of 1e-3 and EMA. Only the loop is timed."""
-    torch.manual_seed(0)
-    _, channels, *size = pixels.shape
-    unet = UNet2DModel(
-        size,
-        channels,
-        channels,
-        block_out_channels=(32, 64, 64),
-        layers_per_block=1,
-        down_block_types=["DownBlock2D"] * 3,
-        up_block_types=["UpBlock2D"] * 3,
-        norm_num_groups=8,
-    )
-    scheduler, data = DDPMScheduler(), torch.tensor(to_values(pixels))
-    optimiser = torch.optim.AdamW(unet.parameters(), 1e-3, (0.95, 0.999), weight_decay=1e-6)
-    average = EMAModel(unet.parameters(), use_ema_warmup=True, power=0.75)
-    began = time.monotonic()
-    while (done := (time.monotonic() - began) / seconds) < 1:
-        optimiser.param_groups[0]["lr"] = 1e-3 * min(
-            done / 0.02 + 0.01, (1 + np.cos(np.pi * done)) / 2
-        )
-        clean, t = data[torch.randint(len(data), (16,))], torch.randint(1000, (16,))
-        noise = torch.randn_like(clean)
-        torch.nn.functional.mse_loss(
-            unet(scheduler.add_noise(clean, noise, t), t).sample, noise
-        ).backward()
-        torch.nn.utils.clip_grad_norm_(unet.parameters(), 1)
-        optimiser.step()
-        optimiser.zero_grad()
-        average.step(unet.parameters())
-    average.copy_to(unet.parameters())
-    DDPMPipeline(unet, scheduler).save_pretrained(folder)
-
-
 def contest(title, data, shape, seconds, shares, count, scorer, scratch):
     source = find_source(data)
     pictures = read_pictures(source, shape, scratch, held_out_share=source.share_to_hold_out())
     pixels = pictures.pixels[pictures.training]
     distance, runs = scorer(pixels), {("diffusers, tuned", seconds): scratch / f"{title}-peer"}
-    train_peer(pixels, seconds, *runs.values())
+    train_peer_on(pixels, (32, 64, 64), seconds, *runs.values())
     for share in shares:
         run = scratch / f"{title}-{share}"
         runs[

@@ -110,7 +110,8 @@ def _fit(model: Model, givens: Array | None, asked: bool, report: Report) -> lis
     engine = open_engine(model.denoiser, "auto", "fp32")
     rows = min(engine.batch_size, 24)
     network = engine.network(rows)
-    effort, seconds = fitting.choose_effort(network, model.spec, givens, rows)
+    allowed = fitting.PATIENCE if asked else fitting.AIM
+    effort, seconds = fitting.choose_effort(network, model.spec, givens, rows, allowed)
     if seconds > fitting.PATIENCE and not asked:
         log.info(
             f"samplers were not fitted, which would take {seconds / 60:.0f} minutes here; "

@@ -20,8 +20,10 @@ from ddpm_core.spec import Spec
 from ddpm_export.regression import FINE_STEPS, Trajectories, fit_table
 
 STEP_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20)
-PATIENCE = 330.0
-"""The seconds that fitting may take unasked."""
+_LONGEST_SEARCHED = 10
+"""A longer table comes close enough with the levels that were found for a shorter one."""
+AIM, PATIENCE = 60.0, 330.0
+"""The seconds that fitting aims for unasked, and those past which it must be asked for."""
 _SEED = 2**40
 """Far from the seeds that people pick, so that their pictures are fresh to the tables."""
 _MOVES = np.log([1.4, 1.25, 1.5, 1.3, 1.6])
@@ -35,17 +37,20 @@ class Effort:
     trials: int
     """Further sets of levels that are tried for each table."""
 
-    @property
-    def calls(self) -> int:
-        """Of the denoiser on one picture, with clipping on and off."""
-        solving = 3 * FINE_STEPS + (4 + self.trials) * sum(STEP_COUNTS)
-        return solving * self.noises
+    def calls(self, spec: Spec) -> int:
+        """Of the denoiser on one picture. Levels are searched for only the first clipping."""
+        solving, checking = FINE_STEPS + sum(STEP_COUNTS), FINE_STEPS // 2 + sum(STEP_COUNTS)
+        searching = self.trials * sum(each for each in STEP_COUNTS if each <= _LONGEST_SEARCHED)
+        return self.noises * (len(spec.clippings) * (solving + checking) + searching)
+
+
+_EFFORTS = [Effort(*each) for each in ((48, 8), (24, 8), (24, 5), (16, 4), (12, 3), (8, 2), (6, 2))]
 
 
 def choose_effort(
-    network: Network, spec: Spec, givens: Array | None, rows: int
+    network: Network, spec: Spec, givens: Array | None, rows: int, seconds: float
 ) -> tuple[Effort, float]:
-    """The most effort that fits our patience, or else the least, and its time in seconds."""
+    """The most effort that fits in `seconds`, or else the least, and the time that it takes."""
     plan = resolve(spec, Settings(seed=_SEED), rows, given=givens)
     denoiser, x, times = (
         denoiser_for(plan, network, range(rows)),
@@ -54,13 +59,11 @@ def choose_effort(
     )
     for _ in range(3):
         began = time.perf_counter()
-        denoiser(x, 1)
+        denoiser(x, spec.schedule.timesteps / 2)
         times.append((time.perf_counter() - began) / rows)
-    efforts = [Effort(48, 6)] * (min(times) < 3e-3) + [
-        Effort(24, trials) for trials in (6, 4, 3, 2, 1, 0)
-    ]
-    effort = next((each for each in efforts if each.calls * min(times) <= PATIENCE), efforts[-1])
-    return effort, effort.calls * min(times)
+    costs = {each: each.calls(spec) * min(times) for each in _EFFORTS}
+    effort = next((each for each in _EFFORTS if costs[each] <= seconds), _EFFORTS[-1])
+    return effort, costs[effort]
 
 
 def _fit_with(fine: Trajectories, steps: int, offsets: Array) -> tuple[Table, float]:
@@ -86,7 +89,7 @@ def _search(fine: Trajectories, counts: list[int], trials: int) -> Iterator[tupl
     for steps in counts:
         offsets = offsets / 2
         table, best = _fit_with(fine, steps, offsets)
-        for axis in itertools.islice(order, trials):
+        for axis in itertools.islice(order, trials * (steps <= _LONGEST_SEARCHED)):
             tried, closeness = _fit_with(fine, steps, offsets + moves[axis])
             if closeness > best:
                 table, best, offsets = tried, closeness, offsets + moves[axis]
@@ -114,7 +117,7 @@ def fit_samplers(
     def tell(rows: int) -> None:
         nonlocal done
         done += rows // plan.rows_per_picture
-        report(min(done / effort.calls, 1), "fitting samplers")
+        report(min(done / effort.calls(spec), 1), "fitting samplers")
 
     for clip in spec.clippings:
         plan = resolve(spec, Settings(seed=_SEED, clip=clip), effort.noises * 3 // 2, given=givens)

@@ -53,10 +53,12 @@ def test_a_seed_gives_the_cpus_picture(bundled):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs PyTorch with CUDA")
-def test_mixed_precision_training_resumes_and_exports(tmp_path):
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_mixed_precision_training_resumes_exports_and_distils(tmp_path, precision):
     for steps in (20, 40):
-        options = "--steps", steps, "--device", "cuda", "--precision", "bf16"
+        options = "--steps", steps, "--device", "cuda", "--precision", precision
         succeed(
             "ddpm-train", write_pictures(tmp_path / "data"), "-o", "run", *options, cwd=tmp_path
         )
     assert "agrees with PyTorch" in succeed("ddpm-export", "run", "--no-fit", cwd=tmp_path).stderr
+    succeed("ddpm-distill", "run", "-o", "quick", *options, cwd=tmp_path)
