@@ -7,16 +7,19 @@ FOLDER holds image/ and label/ of the 30 ISBI 2012 micrographs, named 0.png to 2
 """
 
 import argparse
+import random
 import shutil
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
 from benchmarks.harness import CACHE, command, publish
+from benchmarks.pair_peers import exported, in_diffusers, plain_segmenter
 from ddpm_core.images.pixels import to_image
-from ddpm_inference import Pipeline
 from ddpm_training.evaluation.pairs import evaluate_pairs
+from recipes.autoencoder.perception import Perception
 
 
 def split_membranes(folder):
@@ -29,31 +32,58 @@ def split_membranes(folder):
     return (CACHE / "membranes-data" / name for name in ("train", "test"))
 
 
+def perceptual_distances(pipeline, folder):
+    """Of the bicubic enlargement and of one sample, from each picture in the folder."""
+    given, codec, perception, found = pipeline.spec.given, pipeline.codec, Perception(), []
+    random.seed(0)  # for the shifts that `Perception` makes
+    for path in sorted(folder.iterdir()):
+        picture = codec.read(path, (3, 0, 0))
+        height, width = (side - side % given.factor for side in picture.shape[1:])
+        truth = codec.encode(picture[None, :, :height, :width])
+        small = given.made_from(truth)
+        sample = pipeline.arrays(given=to_image(small[0]), seed=0).transpose(0, 3, 1, 2)
+        answers = given.encode(small).clip(-1, 1), codec.encode(sample)
+        found.append([perception(*map(torch.tensor, (each, truth))).item() for each in answers])
+    return dict(zip(("bicubic", "one sample"), np.mean(found, 0), strict=True))
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("task", choices=["upscale", "membranes"])
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--peer-minutes", type=float, help="Train diffusers' network too.")
     parser.add_argument("--write", action="store_true")
     asked = parser.parse_args()
 
     if asked.task == "upscale":
-        words, tested = (asked.folders[0], "--task", "upscale4"), (asked.folders[1], None)
+        learnt, tested = (asked.folders[0], None), (asked.folders[1], None)
     else:
-        train, test = split_membranes(asked.folders[0])
-        words, tested = (
-            (train / "label", "--given", train / "image"),
-            (test / "label", test / "image"),
+        learnt, tested = (
+            (each / "label", each / "image") for each in split_membranes(*asked.folders)
         )
-    run, model = CACHE / asked.task, CACHE / f"{asked.task}.onnx"
-    command("ddpm-train", *words, "-o", run, "--minutes", asked.minutes)  # a finished run is kept
-    command("ddpm-export", run, "-o", model, "--no-fit", "--overwrite")
-    pipeline = Pipeline.load(model, "cpu")
+    run = CACHE / f"{asked.task}-{asked.minutes:g}".replace(".", "_")
+    pairing = ("--given", learnt[1]) if learnt[1] else ("--task", "upscale4")
+    # A finished run is kept.
+    command("ddpm-train", learnt[0], *pairing, "-o", run, "--minutes", asked.minutes)
+    pipeline = exported(run)
     result = evaluate_pairs(pipeline, *tested)
+    scores = result.scores
+    if asked.task == "upscale":
+        for name, distance in perceptual_distances(pipeline, tested[0]).items():
+            scores[name]["perceptual distance"] = distance
+    else:
+        plain = plain_segmenter(*learnt, asked.minutes, run.with_name(f"{run.name}-plain"))
+        found = evaluate_pairs(plain, *tested, 2, sampler="ddim", steps=1)
+        scores["plain segmenter"] = found.scores["one sample"]
+    if asked.peer_minutes:
+        folder = CACHE / f"{asked.task}-peer-{asked.peer_minutes:g}".replace(".", "_")
+        peer = in_diffusers(pipeline.spec, *learnt, asked.peer_minutes, folder)
+        _, *drawn = evaluate_pairs(peer, *tested, steps=20).scores.items()
+        scores |= {f"diffusers, {name}": each for name, each in drawn}
     rows = [
-        {"answer": name}
-        | {key: f"{each:.{2 if key == 'PSNR' else 3}f}" for key, each in scores.items()}
-        for name, scores in result.scores.items()
+        {"answer": name} | {key: f"{v:.{2 if key == 'PSNR' else 3}f}" for key, v in each.items()}
+        for name, each in scores.items()
     ]
     publish(asked.task, rows, asked.write)
     print(f"the rank correlation of spread and error is {result.spread_and_error:.2f}")
@@ -67,7 +97,7 @@ def main():
         words = "--given", given, *steps, "-o", CACHE / "answer.png", "--overwrite"
         print(
             "{} px {}: {:.1f} s, {:.0f} MB".format(
-                side, steps, *command("ddpm-infer", model, *words)
+                side, steps, *command("ddpm-infer", pipeline.model.path, *words)
             )
         )
 

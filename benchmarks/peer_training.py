@@ -53,14 +53,18 @@ def train_peer(unet, draw, seconds):
     return unet.eval()
 
 
+def save_peer(unet, folder):
+    """As a pipeline that ddpm-export takes."""
+    plain = unet.to(memory_format=torch.contiguous_format)
+    DDPMPipeline(plain, DDPMScheduler()).save_pretrained(folder)
+
+
 def train_peer_on(pixels, widths, seconds, folder):
-    """On (N, C, H, W) bytes. `folder` gets a pipeline that ddpm-export takes."""
+    """On (N, C, H, W) bytes."""
     random, (_, channels, *size) = np.random.default_rng(0), pixels.shape
     unet = train_peer(
         peer_network(size, channels, widths),
         lambda: [to_values(random.choice(pixels, BATCH))],
         seconds,
     )
-    DDPMPipeline(unet.to(memory_format=torch.contiguous_format), DDPMScheduler()).save_pretrained(
-        folder
-    )
+    save_peer(unet, folder)

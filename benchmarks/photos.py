@@ -72,12 +72,15 @@ def main(
 
     A finished run is kept in the cache, and is not trained again.
     """
-    training, run = dinov2.read_squares(data / "train"), CACHE / f"{data.name}-{minutes:g}"
+    training, run = (
+        dinov2.read_squares(data / "train"),
+        CACHE / f"{data.name}-{minutes:g}".replace(".", "_"),
+    )
     judge = Judge(training)
     command("ddpm-train", data / "train", "-o", run, "--minutes", minutes)
     rows = list(judge.rows(f"{minutes:g} minutes", exported(run), (1, 3)))
     if peer_minutes:
-        peer = CACHE / f"{data.name}-peer-{peer_minutes:g}"
+        peer = CACHE / f"{data.name}-peer-{peer_minutes:g}".replace(".", "_")
         if not peer.exists():
             train_peer_on(training.transpose(0, 3, 1, 2), PEER_WIDTHS, 60 * peer_minutes, peer)
         rows += judge.rows(f"diffusers, {peer_minutes:g} minutes", exported(peer))

@@ -184,7 +184,7 @@ class Pipeline:
         require(plan.given is not None, "a mean is taken over the answers for a --given picture")
         require(plan.count > 1, "a mean needs at least 2 samples")
         found = self.answers(plan, batch_size, report)
-        mean, deviation = answers.mean_and_deviation(found, self.codec.bound)
+        mean, deviation = answers.mean_and_deviation(found, self.codec)
         return self.codec.finished(mean), self.codec.spread(deviation)
 
     def batches(

@@ -3,6 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ddpm_core.codecs.labels import Labels
+from ddpm_core.codecs.standardised import Standardised
 from ddpm_core.network import Inputs
 from ddpm_core.sampling.answers import mean_and_deviation
 from ddpm_core.sampling.tiles import spans, tiled
@@ -44,5 +46,15 @@ def test_tiles_that_disagree_are_blended_without_a_step():
 
 def test_the_running_mean_and_deviation_are_numpys():
     values = RANDOM.normal(5, 2, (7, 2, 3, 3)).astype(np.float32)
-    mean, deviation = mean_and_deviation(np.split(values.copy(), [1, 4]), np.inf)
+    mean, deviation = mean_and_deviation(
+        np.split(values.copy(), [1, 4]), Standardised.unscaled(2, "float32")
+    )
     np.testing.assert_allclose([mean[0], deviation[0]], [values.mean(0), values.std(0)], rtol=1e-5)
+
+
+def test_an_even_vote_among_labels_goes_to_the_first_sample_and_no_other_vote_does():
+    codec, votes = Labels(((0,), (255,))), np.ones((8, 1, 2, 50))
+    votes[4:, :, 0] = votes[3:, :, 1] = -1
+    samples = np.float32(0.95 * votes + RANDOM.normal(0, 0.01, votes.shape))
+    ((even, lost),) = codec.finished(mean_and_deviation([samples], codec)[0])[0]
+    assert (set(even), set(lost)) == ({255}, {0})

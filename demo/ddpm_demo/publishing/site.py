@@ -16,6 +16,7 @@ from ddpm_core.sampling.plan import Plan
 from ddpm_core.sampling.resolution import resolve
 from ddpm_core.sampling.settings import Settings
 from ddpm_demo.publishing import runtime
+from ddpm_demo.publishing.sketch import sketching
 from ddpm_demo.server import page
 from ddpm_demo.server.catalogue import MAX_SEED, by_name, usual_plan
 from ddpm_demo.server.heading import Heading
@@ -67,6 +68,7 @@ def _fitted_plans(model: Model) -> list[Plan]:
 def _files(model: Model, most_steps: int) -> dict[str, bytes]:
     spec, screen = model.spec, screen_file(model)
     require(not spec.given, "it answers a given picture, which only the served demo does")
+    pipeline = Pipeline(model, "cpu")
     general, fitted = _general_plans(model, most_steps), _fitted_plans(model)
     every = [*fitted, *(plan for plans in general.values() for plan in plans.values())]
     memory = max(plan.table.guesses.shape[1] for plan in every)
@@ -103,12 +105,13 @@ def _files(model: Model, most_steps: int) -> dict[str, bytes]:
             for label, count in enumerate(spec.class_counts)
         ],
         "record": {"model": model.name, "model_id": model.identity},
-        "probe": _listed(next(Pipeline(model, "cpu").denoise(1, seed=0)).x0.ravel()[:_PROBED]),
+        "probe": _listed(next(pipeline.denoise(1, seed=0)).x0.ravel()[:_PROBED]),
     }
     return {
         "plans.json": json.dumps(plans, separators=(",", ":")).encode(),
         "step.onnx": step_file(stepper, usual_plan(model)),
         "screen.onnx": screen,
+        "sketch.onnx": screen_file(sketching(pipeline)),
     }
 
 

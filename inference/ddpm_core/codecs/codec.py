@@ -36,6 +36,8 @@ class Codec:
     kind: ClassVar[str] = "bytes"
     bound: ClassVar[float] = 1.0
     """A finished state lies within ± this."""
+    casting_vote: ClassVar[float] = 0.0
+    """The further weight of the first sample in a mean."""
     dtype: str = field(default="uint8", kw_only=True)
     """Of the pictures."""
 

@@ -22,6 +22,8 @@ class Labels(Codec):
     """
 
     kind: ClassVar[str] = "labels"
+    casting_vote: ClassVar[float] = 0.5
+    """Rounding would otherwise settle an even vote, differently for each pixel."""
     values: tuple[tuple[float, ...], ...]
     """The pixel that stands for each label."""
     reader: Codec = field(default_factory=Codec)

@@ -77,9 +77,13 @@ class Latents(Codec):
 
     def decode(self, state: Array) -> Array:
         _, height, width = self.picture_shape(state.shape[1:])
-        values = self._run(DECODER, state / float(self.scale) + self._centre, height * width)
+        values = self._run(DECODER, self.to_latents(state), height * width)
         values = values[..., :height, :width]
         return to_bytes(values if self.colours == 3 else values.mean(1, keepdims=True))
+
+    def to_latents(self, state: Array) -> Array:
+        """What the decoder takes."""
+        return state / float(self.scale) + self._centre
 
     def state_mask(self, mask: Array) -> Array:
         padded = self._padded(mask)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ddpm_core.arrays import Array
+from ddpm_core.codecs.codec import Codec
 from ddpm_core.network import Inputs, Network
 from ddpm_core.progress import Report
 from ddpm_core.sampling.execution import first_state, iterates, values_of
@@ -54,15 +55,19 @@ def answers(plan: Plan, network: Network, at_once: int, report: Report) -> Itera
         yield sampler(rows)(Inputs(whole, x=first_state(plan, rows)))[..., :height, :width]
 
 
-def mean_and_deviation(batches: Iterable[Array], bound: float) -> tuple[Array, Array]:
+def mean_and_deviation(batches: Iterable[Array], codec: Codec) -> tuple[Array, Array]:
     """Over all the pictures, each as a batch of one (Welford 1962)."""
     count, mean, squares = 0, np.zeros(1, np.float32), np.zeros(1, np.float32)
     for values in (each[None] for batch in batches for each in batch):
         if not count:
             mean, squares = np.zeros_like(values), np.zeros_like(values)
         count += 1
-        change = np.clip(values, -bound, bound, out=values)
+        change = np.clip(values, -codec.bound, codec.bound, out=values)
+        if count == 1 and codec.casting_vote:
+            vote = codec.casting_vote * change
         change -= mean
         mean += change / count
         squares += np.square(change, out=change) * ((count - 1) / count)
+    if codec.casting_vote:
+        mean = (count * mean + vote) / (count + codec.casting_vote)
     return mean, np.sqrt(squares / count, out=squares)

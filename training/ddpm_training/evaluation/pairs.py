@@ -79,7 +79,7 @@ def evaluate_pairs(
             truth, told = _encoded(pairs, index, codec, own)
             plan = resolve(spec, settings, n, fitted=pipeline.model.fitted, given=told)
             samples = np.concatenate(list(pipeline.answers(plan)))
-            mean, deviation = mean_and_deviation([samples.copy()], codec.bound)
+            mean, deviation = mean_and_deviation([samples.copy()], codec)
             # An imported model has no trivial answer.
             answers = {trivial: own.trivial(told)} if own.linear else {}
             answers |= {"one sample": samples[:1], f"mean of {n}": mean}

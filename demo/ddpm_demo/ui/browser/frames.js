@@ -17,7 +17,7 @@ function command({ classes }, { table, guidance, seeds, labels, named }, first, 
 }
 
 // Each picture is {width, height, channels, data}, with its bytes row by row.
-async function pictures({ screen }, x, output) {
+async function pictures(screen, x, output) {
   const { data, dims: [count, height, width, channels] } = (await screen.run({ x }, [output]))[output];
   const size = data.length / count;
   return Array.from({ length: count }, (_, i) => ({
@@ -67,16 +67,15 @@ export async function* frames(model, engine, plan, steps) {
   let framing = 0;
   let shown;
   for await (const { number, t, x, x0 } of steps) {
-    // Decoding can cost more than a step, so frames get at most a share of the run's time.
+    // A frame can cost more than a step, so frames get at most a share of the run's time.
     const now = performance.now();
     const due = !film.length || number >= film.at(-1).number + total / MOST_FRAMES;
     if (number < total && (!due || framing > Math.max(FREE_MS, FRAMES_SHARE * (now - began)))) {
       yield;
       continue;
     }
-    shown = await pictures(engine, x, t ? "noisy" : "finished");
-    const settled = !t && x.data.every((value, i) => value === x0.data[i]);
-    const sheets = [shown, settled ? shown : await pictures(engine, x0, "finished")].map(sheet);
+    shown = await (t ? pictures(engine.sketch, x, "noisy") : pictures(engine.screen, x, "finished"));
+    const sheets = [shown, t ? await pictures(engine.sketch, x0, "finished") : shown].map(sheet);
     const files = await Promise.all(sheets.map(({ width, height, data }) => png({ width, height, channels: 4, data })));
     film.push({ number, sheets });
     framing += performance.now() - now;

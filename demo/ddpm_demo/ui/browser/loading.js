@@ -14,7 +14,7 @@ export async function openModel(model, where, report) {
   opened = null;
   const devices = runtime?.devices ?? (await devicesFor(where.device));
   const files = [...model.files, ...(runtime ? [] : where.runtime[devices[0]])];
-  const [plans, step, screen, ...program] = await downloadAll(files, where.site, report);
+  const [plans, step, screen, sketch, ...program] = await downloadAll(files, where.site, report);
   report("Starting");
   runtime ??= { devices, ort: await start(...program) };
   const engine = { name: model.name, ort: runtime.ort, plans: JSON.parse(await plans.text()) };
@@ -22,7 +22,7 @@ export async function openModel(model, where, report) {
   for (const device of devices) {
     try {
       const options = { executionProviders: [device], logSeverityLevel: 3 };
-      for (const [name, file] of Object.entries({ step, screen })) {
+      for (const [name, file] of Object.entries({ step, screen, sketch })) {
         engine[name] = await runtime.ort.InferenceSession.create(await file.arrayBuffer(), options);
       }
       await verify(model, engine);
@@ -36,7 +36,7 @@ export async function openModel(model, where, report) {
 }
 
 async function release(engine) {
-  for (const name of ["step", "screen"]) {
+  for (const name of ["step", "screen", "sketch"]) {
     await engine?.[name]?.release();
     delete engine?.[name];
   }
