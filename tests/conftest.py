@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -5,7 +7,13 @@ from hypothesis import HealthCheck, settings
 from ddpm_common.cores import usable_cores
 from ddpm_export.export import export
 from ddpm_inference import Pipeline
-from tests.support import random_unet
+from tests.support import SOFTWARE_VULKAN, random_unet
+
+# WebGPU's plug-in reads these once for a process, in whichever test first looks for a GPU.
+if SOFTWARE_VULKAN.exists():
+    os.environ.update(
+        ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER="1", VK_ICD_FILENAMES=str(SOFTWARE_VULKAN)
+    )
 
 settings.register_profile(
     "seeded",

@@ -24,6 +24,7 @@ from tests.forking.server import prepare_child
 
 ROOT = Path(__file__).parents[1]
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+SOFTWARE_VULKAN = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 TINY = Architecture((8, 16), 1, (), (1,), True, None, groups=4, dropout=0.0)
 CLASSES = Spec(
     3, 8, 12, prediction="v", classes=("cat", "dog", "7"), class_counts=(1, 3, 0), guidance=2.0

@@ -33,18 +33,19 @@ _MOVES = np.log([1.4, 1.25, 1.5, 1.3, 1.6])
 @dataclass(frozen=True)
 class Effort:
     noises: int
-    """To fit to. Half as many again are for the check."""
+    """To fit to. A third as many again are for the check."""
     trials: int
     """Further sets of levels that are tried for each table."""
 
     def calls(self, spec: Spec) -> int:
         """Of the denoiser on one picture. Levels are searched for only the first clipping."""
-        solving, checking = FINE_STEPS + sum(STEP_COUNTS), FINE_STEPS // 2 + sum(STEP_COUNTS)
+        solving, checking = FINE_STEPS + sum(STEP_COUNTS), (FINE_STEPS + 2 * sum(STEP_COUNTS)) // 3
         searching = self.trials * sum(each for each in STEP_COUNTS if each <= _LONGEST_SEARCHED)
         return self.noises * (len(spec.clippings) * (solving + checking) + searching)
 
 
-_EFFORTS = [Effort(*each) for each in ((48, 8), (24, 8), (24, 5), (16, 4), (12, 3), (8, 2), (6, 2))]
+_EFFORTS = [Effort(*each) for each in ((48, 8), (24, 8), (24, 5), (24, 2), (18, 0), (12, 0))]
+"""More noises gain more than a search does, and with under twelve the short tables suffer."""
 
 
 def choose_effort(
@@ -120,7 +121,7 @@ def fit_samplers(
         report(min(done / effort.calls(spec), 1), "fitting samplers")
 
     for clip in spec.clippings:
-        plan = resolve(spec, Settings(seed=_SEED, clip=clip), effort.noises * 3 // 2, given=givens)
+        plan = resolve(spec, Settings(seed=_SEED, clip=clip), effort.noises * 4 // 3, given=givens)
         fine, fresh = (
             Trajectories.solve(
                 spec.schedule,

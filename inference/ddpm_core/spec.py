@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ddpm_core import limits
-from ddpm_core.arrays import Shape
+from ddpm_core.arrays import Array, Shape
 from ddpm_core.classes import find_label
 from ddpm_core.codecs.codec import Codec
 from ddpm_core.codecs.given import Given
@@ -108,6 +108,11 @@ class Spec:
     @property
     def state_shape(self) -> Shape:
         return self.channels, self.height, self.width
+
+    def state_shape_for(self, given: Array | None) -> Shape:
+        """Its own or, for a given picture, as large as that and at least a tile."""
+        height, width = (0, 0) if given is None else given.shape[2:]
+        return self.channels, max(self.height, height), max(self.width, width)
 
     @property
     def answer_shape(self) -> Shape:

@@ -40,15 +40,13 @@ def plan_request(model: Model, codec: Codec, count: int | None, request: Request
     noise, image, mask, given = (
         settings.pop(name, None) for name in ("noise", "image", "mask", "given")
     )
-    shape = model.spec.state_shape
     if given is not None:
         given = model.spec.require_given().read(given)
-        shape = shape[0], max(shape[1], given.shape[2]), max(shape[2], given.shape[3])
     require(mask is None or image is not None, "a mask needs an image")
     edit = None if image is None else read_edit(model, codec, image)
     if edit and mask is not None:
         edit = replace(edit, repaint=read_mask(mask, image, model.spec.picture_shape))
-    start = None if noise is None else read_noise(noise, shape)
+    start = None if noise is None else read_noise(noise, model.spec.state_shape_for(given))
     return resolve(
         model.spec,
         cast(Settings, settings),

@@ -25,17 +25,17 @@ def test_guidance_doubles_only_the_calls_at_its_levels():
     assert all((rows == 2) == (0.3 < level < 15) for level, rows in seen)
 
 
-@pytest.mark.parametrize(("guidance", "expected"), [(1, 5), (None, 7), (3.5, 10)])
-def test_autoguidance_leads_away_from_the_rough_answer_in_one_call(guidance, expected):
-    calls = []
+@pytest.mark.parametrize(("guidance", "expected"), [(1, 2), (None, 4), (3.5, 7)])
+def test_autoguidance_strengthens_what_the_rough_answer_lacks_but_not_the_mean(guidance, expected):
+    calls, pattern = [], np.float32([[[[1, -1], [-1, 1]]]])
 
     def network(inputs):
         calls.append(inputs.count)
-        return np.concatenate([inputs["x"] + 5, inputs["x"] + 3], 1)
+        return np.concatenate([5 + 2 * pattern, 3 + inputs["x"]], 1)
 
     plan = resolve(ROUGH, {"guidance": guidance})
     guess = denoiser_for(plan, network, range(1))(np.zeros((1, 1, 2, 2), np.float32), 500)
-    assert np.array_equal(guess, np.full((1, 1, 2, 2), expected))
+    assert np.array_equal(guess, 5 + expected * pattern)
     assert calls == [plan.rows_per_picture] == [1]
 
 

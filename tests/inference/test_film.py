@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from ddpm_core.images.animation import MAX_FRAMES
-from ddpm_core.sampling.execution import steps
+from ddpm_core.sampling.execution import Step, iterates
 from ddpm_core.sampling.resolution import resolve
 from ddpm_core.spec import Spec
 from ddpm_inference.output.film import Film
@@ -16,8 +16,8 @@ from tests.core import mixture
 def film():
     spec = Spec(1, 16, 16, prediction="x0")
     made, plan = Film(spec), resolve(spec, {"seed": 0, "sampler": "ddpm"})
-    for step in steps(plan, mixture.network, spec.codec):
-        made.add(step)
+    for each in iterates(plan, mixture.network):
+        made.add(Step(each, plan, range(1), spec.codec))
         assert len(made.frames) <= MAX_FRAMES
     return made
 

@@ -3,7 +3,6 @@
 import ctypes.util
 import logging
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,21 +14,17 @@ from ddpm_inference.backends.thread import GPU_THREAD
 from ddpm_inference.standalone import resident
 from tests.export.kinds import model
 from tests.forking.child import in_forked_child
-from tests.support import assert_same_pictures, read_folder, refusal, succeed
+from tests.support import SOFTWARE_VULKAN, assert_same_pictures, read_folder, refusal, succeed
 
-DRIVER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
-SOFTWARE = {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1", "VK_ICD_FILENAMES": str(DRIVER)}
 pytestmark = pytest.mark.skipif(
-    not (DRIVER.exists() and ctypes.util.find_library("vulkan")),
+    not (SOFTWARE_VULKAN.exists() and ctypes.util.find_library("vulkan")),
     reason="needs Debian's chromium and libvulkan1",
 )
 
 
 @pytest.fixture(autouse=True)
-def adapter(monkeypatch, caplog):
+def warnings_only(caplog):
     caplog.set_level(logging.WARNING, "ddpm")
-    for name, value in SOFTWARE.items():
-        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(scope="module")

@@ -49,12 +49,17 @@ def autoguided(network: Network, guidance: float, channels: int) -> Network:
     """Guidance away from the network's own rough answer, which has its faults in greater measure.
 
     It is the autoguidance of Karras et al. 2024, with no second network and no second call.
+    Each channel's mean is left unguided, since guiding it would saturate the picture's colours.
     """
 
     def predict(inputs: Inputs) -> Array:
         answer = network(inputs)
         fine, rough = answer[:, :channels], answer[:, channels:]
-        return fine if guidance == 1 else rough + float(guidance) * (fine - rough)
+        if guidance == 1:
+            return fine
+        gap = fine - rough
+        gap = gap - gap.mean(2, keepdims=True).mean(3, keepdims=True)
+        return fine + (float(guidance) - 1) * gap
 
     return predict
 

@@ -42,11 +42,7 @@ class Plan:
 
     @property
     def state_shape(self) -> Shape:
-        """The model's own or, for a given picture, as large as that and at least a tile."""
-        channels, height, width = self.spec.state_shape
-        if self.given is None:
-            return channels, height, width
-        return channels, max(height, self.given.shape[2]), max(width, self.given.shape[3])
+        return self.spec.state_shape_for(self.given)
 
     @property
     def picture_shape(self) -> Shape:

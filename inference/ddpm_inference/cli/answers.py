@@ -16,7 +16,13 @@ from ddpm_core.sampling.plan import Plan
 from ddpm_core.sampling.resolution import random_seed
 from ddpm_inference.cli.tasks import Destination, announce
 from ddpm_inference.output.provenance import Options, picture_record, recorded_paths
-from ddpm_inference.output.writers import FILE_SUFFIXES, Results, exact_suffix, write_output
+from ddpm_inference.output.writers import (
+    FILE_SUFFIXES,
+    Results,
+    check_folder,
+    exact_suffix,
+    write_output,
+)
 from ddpm_inference.pipeline import MEAN_COUNT, Pipeline
 from ddpm_inference.request import Request
 
@@ -52,10 +58,7 @@ def _targets(
     if out.suffix.lower() in FILE_SUFFIXES:
         require(not given.is_dir(), f"{given} is a folder, so -o must be one too")
         return {given: _names(pipeline, out.with_suffix(""), out.suffix, count, mean)}
-    require(
-        out.is_dir() or not (out.exists() or out.suffix.lower() in SUFFIXES),
-        f"cannot write {out}: give a folder, a .png, a .tif or an .npz",
-    )
+    check_folder(out)
     root, files = (given, _pictures_in(given, out)) if given.is_dir() else (given.parent, [given])
     return {
         path: _names(pipeline, out / path.relative_to(root).with_suffix(""), "", count, mean)

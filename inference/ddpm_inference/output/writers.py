@@ -49,11 +49,16 @@ def check_output(out: Path, count: int, shape: Shape, overwrite: bool) -> None:
             f"a sheet holds at most {limits.GRID_PIXELS:,} pixels; write to a folder or an .npz",
         )
     else:
-        require(
-            out.is_dir() or not (out.exists() or suffix in SUFFIXES | {".npy"}),
-            f"cannot write {out}: give a folder, a .png, a .tif or an .npz",
-        )
+        check_folder(out)
         check_writable(out / "0000000.png", overwrite=True)
+
+
+def check_folder(out: Path) -> None:
+    """Refuse what is a file, or is named like one of a kind that we do not write."""
+    require(
+        out.is_dir() or not (out.exists() or out.suffix.lower() in SUFFIXES | {".npy"}),
+        f"cannot write {out}: give a folder, a .png, a .tif or an .npz",
+    )
 
 
 def exact_suffix(pictures: Array) -> str:
