@@ -5,6 +5,7 @@ import pytest
 
 from ddpm_core.errors import DdpmError
 from ddpm_core.sampling.execution import denoiser_for, iterates
+from ddpm_core.sampling.plan import Edit
 from ddpm_core.sampling.resolution import resolve
 from ddpm_core.spec import Spec
 
@@ -48,3 +49,9 @@ def test_given_noise_takes_no_class_and_keeps_only_autoguidance():
 def test_guidance_towards_the_rough_answer_is_refused():
     with pytest.raises(DdpmError, match=r"guidance must be .*1"):
         resolve(ROUGH, {"guidance": 0.5})
+
+
+def test_inpainting_is_not_autoguided_unless_that_is_asked_for():
+    blank = np.zeros((1, 1, 2, 2), np.float32)
+    edit = Edit(blank, blank, np.eye(2) > 0)
+    assert [resolve(ROUGH, each, edit=edit).guidance for each in ({}, {"guidance": 3})] == [1, 3]

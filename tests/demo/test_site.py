@@ -17,14 +17,17 @@ from playwright.sync_api import expect
 
 from ddpm_core.diffusion.noise import draw_labels, start_noise
 from ddpm_core.diffusion.schedule import Schedule
+from ddpm_core.network import Inputs
 from ddpm_core.sampling import samplers
 from ddpm_core.sampling.fitted import Fitted
+from ddpm_core.sampling.loop import finish
 from ddpm_demo.publishing import runtime, site
+from ddpm_demo.publishing.sketch import sketching
 from ddpm_demo.publishing.space import stage
 from ddpm_inference import DdpmError, Pipeline
 from ddpm_inference.backends.runtime import Session
 from ddpm_inference.model.file import file_content
-from ddpm_inference.model.layers import Layer
+from ddpm_inference.model.layers import Layer, flops
 from ddpm_inference.model.probe import Probe
 from tests.demo.serving import running
 from tests.demo.visitor import (
@@ -232,3 +235,12 @@ def test_without_npm_the_runtime_comes_from_the_cdn_and_must_be_the_pinned_one(
             runtime.copy(tmp_path)
     runtime.copy(tmp_path)
     assert len(list((tmp_path / "runtime").iterdir())) == 4
+
+
+def test_a_sketch_is_near_the_decoders_picture_for_a_small_share_of_the_work():
+    pipeline = Pipeline.load("flowers", "cpu")
+    decoders = [each.networks["decoder"] for each in (sketching(pipeline), pipeline.model)]
+    latents = Inputs(x=pipeline.codec.to_latents(finish(pipeline.denoise(2, seed=99, steps=4))))
+    rough, exact = (Session(each.portable_graph(), 1)(latents) for each in decoders)
+    assert np.mean((rough - exact) ** 2) < 0.15 * exact.var()
+    assert flops(decoders[0].layers) < flops(decoders[1].layers) / 20

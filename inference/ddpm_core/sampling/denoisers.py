@@ -59,7 +59,8 @@ def autoguided(network: Network, guidance: float, channels: int) -> Network:
             return fine
         gap = fine - rough
         gap = gap - gap.mean(2, keepdims=True).mean(3, keepdims=True)
-        return fine + (float(guidance) - 1) * gap
+        # A step graph reads the guidance as an input, so it must appear here as it is.
+        return fine - gap + float(guidance) * gap
 
     return predict
 

@@ -66,6 +66,9 @@ def resolve(
         require("guidance" not in asked, "guidance needs a class when an image or noise is given")
     else:
         defaults["guidance"] = spec.with_guidance(asked.get("guidance")).guidance
+    # Taking each step several times compounds autoguidance, until only patterns are left.
+    if spec.autoguided and ((edit and not varying) or asked.get("sampler") == "repaint"):
+        defaults["guidance"] = 1
     if unsaid and spec.classes and spec.guidance is not None:
         classes = (spec.no_class,)
     chosen = cast(Settings, checked(Settings, defaults) | asked)
