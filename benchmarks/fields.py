@@ -7,7 +7,7 @@ import argparse
 
 import numpy as np
 
-from benchmarks.harness import CACHE, command, publish
+from benchmarks.harness import CACHE, command, exported, publish
 from ddpm_inference import Pipeline
 
 SIDE, CORRELATION = 32, 0.6
@@ -32,11 +32,10 @@ def main():
     asked = parser.parse_args()
 
     CACHE.mkdir(parents=True, exist_ok=True)
-    data, run, model = (CACHE / f"fields{suffix}" for suffix in (".npy", "", ".onnx"))
+    data, run = CACHE / "fields.npy", CACHE / "fields"
     np.save(data, fields(4000))
     command("ddpm-train", data, "-o", run, "--minutes", asked.minutes)  # a finished run is kept
-    command("ddpm-export", run, "-o", model, "--no-fit", "--overwrite")
-    found = Pipeline.load(model, "cpu").arrays(256, seed=0).astype(float)
+    found = Pipeline.load(exported(run), "cpu").arrays(256, seed=0).astype(float)
     values = found.reshape(-1, 2)
     power = np.abs(np.fft.fft2((found - MEANS) / DEVIATIONS, axes=(1, 2), norm="ortho")) ** 2
     ratios = {

@@ -63,6 +63,12 @@ def command(*words):
     return tuple(map(float, result.stdout.split()))
 
 
+def exported(run):
+    """A run's model file, written beside it with no fitted samplers."""
+    command("ddpm-export", run, "-o", model := run.with_suffix(".onnx"), "--no-fit", "--overwrite")
+    return model
+
+
 def export_path(name):
     """Where to keep an export. It changes with the code that exports, so none is ever stale."""
     digest = hashlib.sha256()

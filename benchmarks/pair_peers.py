@@ -9,10 +9,11 @@ from unittest import mock
 import numpy as np
 import torch
 
+from benchmarks.harness import exported
 from benchmarks.peer_training import BATCH, peer_network, save_peer, train_peer
 from ddpm_core.progress import silent
-from ddpm_export.export import export
 from ddpm_inference import Pipeline
+from ddpm_inference.model.file import read_model
 from ddpm_training.data.augmentation import Versions
 from ddpm_training.data.batches import draw_batch
 from ddpm_training.data.pairs import paired_examples, read_pairs
@@ -22,11 +23,6 @@ from ddpm_training.options import Budget, Options
 from ddpm_training.train import train
 
 PEER_WIDTHS = 32, 64, 64, 128
-
-
-def exported(run):
-    export(run, model := run.with_suffix(".onnx"), fit=False, overwrite=True)
-    return Pipeline.load(model, "cpu")
 
 
 def plain_segmenter(masks, images, minutes, run):
@@ -45,7 +41,7 @@ def plain_segmenter(masks, images, minutes, run):
     with mock.patch("ddpm_training.loop.objectives.draw_timesteps", last):
         options = Options(prediction="x0")
         train(masks, run, Budget(minutes), options, given=images, loss=cross_entropy)
-    return exported(run)
+    return Pipeline.load(exported(run), "cpu")
 
 
 def in_diffusers(ours, targets, inputs, minutes, folder):
@@ -65,6 +61,6 @@ def in_diffusers(ours, targets, inputs, minutes, folder):
             size = spec.height, spec.width
             unet = peer_network(size, spec.channels, PEER_WIDTHS, given.network_channels)
             save_peer(train_peer(unet, draw, 60 * minutes), folder)
-    model = exported(folder).model
+    model = read_model(exported(folder))
     spec = replace(model.spec, given=given, codec=ours.codec, held_out=ours.held_out)
     return Pipeline(replace(model, spec=spec), "cpu")

@@ -15,9 +15,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.harness import CACHE, command, publish
-from benchmarks.pair_peers import exported, in_diffusers, plain_segmenter
+from benchmarks.harness import CACHE, command, exported, publish
+from benchmarks.pair_peers import in_diffusers, plain_segmenter
 from ddpm_core.images.pixels import to_image
+from ddpm_inference import Pipeline
 from ddpm_training.evaluation.pairs import evaluate_pairs
 from recipes.autoencoder.perception import Perception
 
@@ -66,7 +67,7 @@ def main():
     pairing = ("--given", learnt[1]) if learnt[1] else ("--task", "upscale4")
     # A finished run is kept.
     command("ddpm-train", learnt[0], *pairing, "-o", run, "--minutes", asked.minutes)
-    pipeline = exported(run)
+    pipeline = Pipeline.load(exported(run), "cpu")
     result = evaluate_pairs(pipeline, *tested)
     scores = result.scores
     if asked.task == "upscale":

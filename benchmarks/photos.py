@@ -10,7 +10,7 @@ import typer
 from PIL import Image, ImageOps
 
 from benchmarks import dinov2
-from benchmarks.harness import CACHE, command, publish
+from benchmarks.harness import CACHE, command, exported, publish
 from benchmarks.peer_training import train_peer_on
 from ddpm_core.images.pixels import grid, to_image
 from ddpm_inference import Pipeline
@@ -54,11 +54,6 @@ class Judge:
             yield self.row(
                 title + " (default)" * (guidance == usual and bool(guidances)), squares(images)
             )
-
-
-def exported(run):
-    command("ddpm-export", run, "-o", model := run.with_suffix(".onnx"), "--no-fit", "--overwrite")
-    return model
 
 
 def main(

@@ -65,7 +65,8 @@ def distill(
         if config is None:
             recipe = replace(_RECIPE, batch_size=32) if device.type == "cuda" else _RECIPE
             fresh = UNet(spec, replace(teacher.architecture, dropout=0.0))
-            fresh.load_state_dict({name: teacher.state_dict()[name] for name in fresh.state_dict()})
+            weights = teacher.state_dict()
+            fresh.load_state_dict({name: weights[name] for name in fresh.state_dict()})
             config = Config(
                 spec,
                 fresh.architecture,
