@@ -47,7 +47,8 @@ def _describe(module: nn.Module) -> tuple[str, dict[str, Any]] | None:
         case own.Downsample(centred=False):
             return "conv", {"stride": 2, "pads": [0, 0, 2, 2]}
         case nn.Conv2d():
-            return "conv", {"stride": module.stride[0], "pads": [module.padding[0]] * 4}
+            wraps = {"wraps": True} if module.padding_mode == "circular" else {}
+            return "conv", {"stride": module.stride[0], "pads": [module.padding[0]] * 4, **wraps}
         case own.Rescale():
             return "conv", {"stride": 1, "pads": [0] * 4}
         case nn.GroupNorm():

@@ -38,6 +38,7 @@ def unets(draw):
         centred_downsampling=draw(st.booleans()),
         cosine_first=draw(st.booleans()),
         bypass=draw(st.booleans()),
+        periodic=draw(st.booleans()),
         scale_shift=draw(st.booleans()),
         residual_down=draw(levels),
         residual_up=draw(levels),

@@ -3,11 +3,13 @@ import pytest
 import tifffile
 import torch
 from PIL import Image
+from scipy import ndimage
 
 from ddpm_core.errors import DdpmError
 from ddpm_export.export import export
 from ddpm_inference import Pipeline
 from ddpm_training.data.dataset import read_pictures
+from ddpm_training.data.periodicity import is_periodic
 from ddpm_training.data.sources.find import find_source
 from ddpm_training.options import Budget, Options
 from ddpm_training.runs.trained import load_trained
@@ -122,3 +124,32 @@ def test_arrays_pair_by_position_and_integers_come_back_as_integers(tmp_path):
     found = pipeline.arrays(given=tmp_path / "new.npy")[0, ..., 0]
     assert found.dtype == np.int16
     assert np.abs(found - (1000 * new[0] - 500 * new[2])).max() < 10
+
+
+def smooth_fields(mode, count=40, side=16):
+    white = np.random.default_rng(0).standard_normal((count, side, side))
+    return ndimage.gaussian_filter(white, (0, 1.5, 1.5), mode=mode)
+
+
+@pytest.mark.parametrize(
+    ("fields", "periodic"),
+    [
+        (smooth_fields("wrap"), True),
+        (smooth_fields("wrap", side=32)[:, :16, :16], False),
+        (smooth_fields("wrap", side=32)[:, :, :16], False),
+        (smooth_fields("reflect"), False),
+        (np.pad(smooth_fields("reflect"), [(0, 0), (1, 1), (1, 1)]), False),
+        (np.random.default_rng(0).standard_normal((40, 16, 16)), False),
+    ],
+)
+def test_only_fields_that_go_on_across_both_edges_are_periodic(fields, periodic):
+    assert is_periodic(fields[:, None]) == periodic
+
+
+def test_a_model_of_periodic_fields_draws_no_seam_at_their_edges(tmp_path):
+    train(smooth_fields("wrap", 2000), tmp_path / "run", Budget(steps=100), SMALL)
+    pipeline = Pipeline(model_of(load_trained(tmp_path / "run").unet), "cpu")
+    found = pipeline.arrays(32, seed=0)
+    for axis in (1, 2):
+        gaps = np.square(np.moveaxis(found - np.roll(found, 1, axis), axis, 0))
+        assert gaps[0].mean() < 3.5 * gaps[1:].mean()

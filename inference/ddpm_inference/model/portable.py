@@ -80,14 +80,19 @@ class Portable:
 
     def conv(self, layer: Layer, x: Any) -> Any:
         weights = self.weight(layer, "weight"), self.weight(layer, "bias")
-        return self.node("Conv", x, *weights, **self.window(layer))
+        x, window = self.window(layer, x, [2, 3])
+        return self.node("Conv", x, *weights, **window)
 
-    def window(self, layer: Layer) -> dict[str, Any]:
-        return {
-            "kernel_shape": layer.weights["weight"].shape[2:],
-            "strides": [layer.settings["stride"]] * 2,
-            "pads": layer.settings["pads"],
-        }
+    def window(self, layer: Layer, x: str, axes: list[int]) -> tuple[str, dict[str, Any]]:
+        """A convolution's input and attributes. A map that wraps round gets its padding here."""
+        pads = layer.settings["pads"]
+        if layer.settings.get("wraps"):
+            sides = self.shapes[layer.inputs[0]][1:]
+            for axis, side, before, after in zip(axes, sides, pads[:2], pads[2:], strict=True):
+                x = self.node("Gather", x, np.arange(-before, side + after) % side, axis=axis)
+            pads = [0] * 4
+        kernel, strides = layer.weights["weight"].shape[2:], [layer.settings["stride"]] * 2
+        return x, {"kernel_shape": kernel, "strides": strides, "pads": pads}
 
     def norm(self, layer: Layer, x: Any) -> Any:
         # Few runtimes have a kernel for GroupNormalization; all have this one.

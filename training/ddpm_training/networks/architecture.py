@@ -34,6 +34,8 @@ class Architecture:
     """Whether x, scaled by a function of t, is added to the answer."""
     alterations: int = 0
     """The numbers that tell it how a training picture was altered; the first means mirrored."""
+    periodic: bool = False
+    """Whether its maps wrap round at their edges."""
     # The rest describe networks that were trained elsewhere.
     scale_shift: bool = False
     """Whether t scales and shifts a block's map after its second norm, or shifts it before."""

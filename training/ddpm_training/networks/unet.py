@@ -136,6 +136,10 @@ class UNet(nn.Module):
             self.alteration_embedding = AlterationEmbedding(spec, architecture)
         if spec.autoguided:
             self.rough = RoughAnswer(spec, architecture)
+        for layer in self.modules() if architecture.periodic else ():
+            # The first layer's zeros still show where the edges are, and so where each place is.
+            if isinstance(layer, nn.Conv2d) and any(layer.padding) and layer is not self.conv_in:
+                layer.padding_mode = "circular"
 
     def forward(
         self,

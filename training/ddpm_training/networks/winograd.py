@@ -25,6 +25,11 @@ _OVERLAPS = (
     (slice(None, -1), slice(-1, None), slice(1, None), slice(0, 1)),
 )
 """Along one axis: which tiles, and which of their places, are which windows' places."""
+_WRAPS = (
+    (slice(0, 1), slice(0, 1), slice(-1, None), slice(-1, None)),
+    (slice(-1, None), slice(-1, None), slice(0, 1), slice(0, 1)),
+)
+"""The further overlaps of a map that wraps round."""
 
 
 @cache
@@ -48,14 +53,15 @@ class _Convolve(torch.autograd.Function):
     """On maps with their channels last, whose sides are whole tiles."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, wraps: bool) -> Tensor:
         into, kernel, out = _matrices()
         count, height, width, inputs = x.shape
-        windows = functional.pad(x, (0, 0, 1, 1, 1, 1))
+        windows = functional.pad(x, (0, 0, 1, 1, 1, 1), "circular" if wraps else "constant")
         windows = windows.unfold(1, _WINDOW, _SIDE).unfold(2, _WINDOW, _SIDE).movedim(3, -1)
         tiles = _transformed(into, windows.reshape(-1, _WINDOW**2, inputs))
         kernels = _transformed(kernel, weight.flatten(2).mT).transpose(0, 1)
         context.save_for_backward(tiles, kernels)
+        context.overlaps = _OVERLAPS + _WRAPS * wraps
         answers = _transformed(out, _products(tiles, kernels.mT))
         answers = answers.view(*windows.shape[:3], _SIDE, _SIDE, -1).transpose(2, 3)
         return torch.add(answers, bias, out=x.new_empty(answers.shape)).view(
@@ -63,7 +69,7 @@ class _Convolve(torch.autograd.Function):
         )
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         into, kernel, out = _matrices()
         tiles, kernels = context.saved_tensors
         count, height, width, outputs = gradient.shape
@@ -76,9 +82,9 @@ class _Convolve(torch.autograd.Function):
         windows = _transformed(into.T, _products(products, kernels))
         windows = windows.view(count, rows, columns, _WINDOW, _WINDOW, -1).transpose(2, 3)
         of_x = windows[:, :, 1:-1, :, 1:-1].contiguous()
-        for down, across in list(product(_OVERLAPS, repeat=2))[1:]:
+        for down, across in list(product(context.overlaps, repeat=2))[1:]:
             of_x[:, *down[:2], *across[:2]].add_(windows[:, *down[2:], *across[2:]])
-        return of_x.view(count, height, width, -1), of_weight, answers.flatten(0, 1).sum(0)
+        return of_x.view(count, height, width, -1), of_weight, answers.flatten(0, 1).sum(0), None
 
 
 class Convolution(nn.Conv2d):
@@ -94,10 +100,12 @@ class Convolution(nn.Conv2d):
         x = input.permute(0, 2, 3, 1)
         if height % _SIDE or width % _SIDE:
             x = functional.pad(x, (0, 0, 0, -width % _SIDE, 0, -height % _SIDE))
-        return _Convolve.apply(x, self.weight, self.bias)[:, :height, :width].permute(0, 3, 1, 2)
+        answer = _Convolve.apply(x, self.weight, self.bias, self.padding_mode == "circular")
+        return answer[:, :height, :width].permute(0, 3, 1, 2)
 
     def _gains(self, x: Tensor) -> bool:
         exact = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         wide = min(self.in_channels, self.out_channels) >= _NARROWEST
         tiles = len(x) * (x.shape[2] // _SIDE) * (x.shape[3] // _SIDE)
-        return self.training and exact and wide and tiles >= _FEWEST_TILES
+        fits = self.padding_mode == "zeros" or not any(side % _SIDE for side in x.shape[2:])
+        return self.training and exact and wide and fits and tiles >= _FEWEST_TILES

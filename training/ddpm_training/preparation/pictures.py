@@ -20,6 +20,7 @@ from ddpm_training.data.augmentation import Versions
 from ddpm_training.data.dataset import Pictures, read_pictures
 from ddpm_training.data.examples import Examples, encoded_once, examples_of
 from ddpm_training.data.palettes import sprites_for
+from ddpm_training.data.periodicity import is_periodic
 from ddpm_training.data.sources.source import Source
 from ddpm_training.data.survey import survey
 from ddpm_training.evaluation.copies import excess_copies
@@ -30,7 +31,7 @@ from ddpm_training.preparation.start import Prepared, checked_architecture
 from ddpm_training.runs.checkpoint import stored_autoencoder
 from ddpm_training.runs.trained import Trained, find_checkpoint
 
-_ENCODED_FOR_SCALE = 128
+_ENCODED_FOR_SCALE, _SEEN_FOR_EDGES = 128, 32
 _MOST_ENCODING = 1 / 4
 """Of a budget's work."""
 _VALUES_FOR_SCALE = 2**24
@@ -103,7 +104,10 @@ def prepare_pictures(
             return encoded_once(found, spec.state_shape, session.run, key, report)
 
     compared = replace(pictures, codec=ready) if source.codec else pictures
-    return Prepared(spec, pictures, examples, ready, space.autoencoder, excess_copies(compared))
+    some = pictures.training[:: -(-len(pictures.training) // _SEEN_FOR_EDGES)]
+    periodic = bool(source.codec) and is_periodic(ready.encode(pictures.pixels[some]))
+    copies = excess_copies(compared)
+    return Prepared(spec, pictures, examples, ready, space.autoencoder, copies, periodic)
 
 
 def _inherited(base: Trained, source: Source, options: Options) -> _Space:

@@ -35,6 +35,7 @@ class Prepared:
     """Ready to work."""
     autoencoder: Autoencoder | None = None
     excess_copies: Callable[[Array], float] | None = None
+    periodic: bool = False
 
 
 def asked(options: Options, loss: Loss) -> dict[str, Any]:
@@ -66,6 +67,7 @@ def _begin(
     architecture = replace(
         checked_architecture(spec, options, session.work, base),
         alterations=len(FEATURES) if recipe.augmentations else int(mirrors),
+        periodic=data.periodic and options.preset != "paper",
     )
     if (
         spec.prediction == "v"

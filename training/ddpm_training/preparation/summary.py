@@ -22,6 +22,7 @@ def describe(source: Source, pictures: Pictures, config: Config) -> str:
         f"found {count:,} {'pairs' if spec.given else 'pictures'}{counted}; {passed_over}"
         f"{f'{len(spec.classes)} classes ({names})' if names else 'no classes'}; "
         f"learning them {'in crops of' if spec.given else 'at'} {height}x{width} {_kind(spec)}, "
+        f"{'wrapping round at the edges, ' * config.architecture.periodic}"
         f"{'with' if recipe.flips else 'without'} flips"
         + f" and {recipe.augmentations} augmentations of each"
         * bool(recipe.augmentations)

@@ -5,6 +5,7 @@ from ddpm_core.formats import Migration, Stored, spec_from_format_1
 _ARCHITECTURE_OF_FORMAT_1: Stored = {
     "alterations": 0,
     "bypass": False,
+    "periodic": False,
     "scale_shift": False,
     "residual_down": [],
     "residual_up": [],

@@ -73,10 +73,14 @@ class _Products:
 
 
 def _windows(
-    rows: Array, size: Sequence[int], stride: Sequence[int], start: int, count: Sequence[int]
+    layer: Layer, rows: Array, size: Sequence[int], stride: Sequence[int], count: Sequence[int]
 ) -> Array:
-    """The rows in each window, as (places, windows). The first begins `start` before the corner."""
-    padded = np.pad(rows, (start, max(size) + max(stride)), constant_values=OUTSIDE)
+    """The rows in each window, as (places, windows), with the layer's padding."""
+    widths = layer.settings["pads"][0], max(size) + max(stride)
+    if layer.settings.get("wraps"):
+        padded = np.pad(rows, widths, "wrap")
+    else:
+        padded = np.pad(rows, widths, constant_values=OUTSIDE)
     views = np.lib.stride_tricks.sliding_window_view(padded, tuple(size))
     kept = views[:: stride[0], :: stride[1]][: count[0], : count[1]]
     return kept.reshape(-1, math.prod(size)).T
@@ -84,10 +88,8 @@ def _windows(
 
 def direct(node: Builder, layer: Layer, x: Map, tiling: Tiling, target: Target) -> list[str]:
     """Each position's window, times all the weights."""
-    weight, settings = layer.weights["weight"], layer.settings
-    taps = _windows(
-        x.rows, weight.shape[2:], [settings["stride"]] * 2, settings["pads"][0], tiling.size
-    )
+    weight = layer.weights["weight"]
+    taps = _windows(layer, x.rows, weight.shape[2:], [layer.settings["stride"]] * 2, tiling.size)
     products = _Products(node, weight, np.eye(len(taps))[None], target.lanes)
     return [
         products.rows(products(x.take(node, taps[:, each])), 1, len(each))
@@ -101,10 +103,10 @@ def winograd(node: Builder, layer: Layer, x: Map, tiling: Tiling, target: Target
     kernel = np.kron(down.kernel, across.kernel)
     products = _Products(node, layer.weights["weight"], kernel[:, None], target.lanes)
     taps = _windows(
+        layer,
         x.rows[:: down.repeats, :: across.repeats],
         [each.into.shape[1] for each in (down, across)],
         [len(each.out) // each.repeats for each in (down, across)],
-        1,
         tiling.count,
     )
     pieces, transform = [], partial(_transform, node, target.threads)

@@ -65,7 +65,7 @@ class Cuda(Tuned):
         return self.node("Concat", *maps, axis=3)
 
     def conv(self, layer: Layer, x: str) -> str:
-        window = self.window(layer)
+        x, window = self.window(layer, x, [1, 2])
         top, left, bottom, right = window["pads"]
         if (top, left) != (bottom, right):  # cuDNN pads both sides alike
             x = self.node("Pad", x, [0, top, left, 0, 0, bottom, right, 0])
