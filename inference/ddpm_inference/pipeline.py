@@ -183,7 +183,7 @@ class Pipeline:
         """Of a plan's answers, each as a batch of one in the data's own units."""
         require(plan.given is not None, "a mean is taken over the answers for a --given picture")
         require(plan.count > 1, "a mean needs at least 2 samples")
-        found = self.answers(plan, batch_size, report)
+        found = self.answers(replace(plan, antithetic=True), batch_size, report)
         mean, deviation = answers.mean_and_deviation(found, self.codec)
         return self.codec.finished(mean), self.codec.spread(deviation)
 

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from scipy import ndimage, stats
 
+from ddpm_core.diffusion.noise import start_noise
 from ddpm_core.errors import DdpmError
 from ddpm_core.sampling import answers
 from ddpm_export.export import export
@@ -93,9 +94,17 @@ def test_an_upscaler_starts_from_bicubic(upscaler):
     mean, spread = upscaler.mean(given=small, seed=0)
     bicubic = small.resize((48, 48), Image.Resampling.BICUBIC)
     assert np.abs(mean.astype(int) - np.asarray(bicubic)).mean() < 6
-    samples = upscaler.arrays(8, given=small, seed=0)
+    noise = start_noise(range(0, 8, 2), (3, 48, 48))
+    samples = upscaler.arrays(given=small, noise=np.concatenate([noise, -noise]))
     assert_same_pictures([mean, spread], [samples.mean(0).round(), samples.std(0).round()])
     assert_same_pictures(list(upscaler.denoise(given=small, seed=0))[-1].images, samples[:1])
+
+
+def test_a_mean_depends_less_on_its_seed_than_that_of_independent_samples(upscaler):
+    small = blobs(7, (8, 8))
+    ours = [upscaler.mean(4, given=small, seed=seed)[0].astype(float) for seed in (0, 10)]
+    plain = [upscaler.arrays(4, given=small, seed=seed).mean(0) for seed in (0, 10)]
+    assert np.abs(np.subtract(*ours)).mean() < np.abs(np.subtract(*plain)).mean() / 2
 
 
 def test_a_colouriser_takes_any_picture_and_keeps_its_brightness(segmenter, tmp_path):

@@ -53,7 +53,10 @@ def denoiser_for(
 
 def first_state(plan: Plan, rows: range) -> Array:
     if plan.noise is None:
-        x = start_noise(plan.seeds(rows), plan.state_shape)
+        negated = [plan.antithetic and row % 2 == 1 for row in rows]
+        seeds = [seed - back for seed, back in zip(plan.seeds(rows), negated, strict=True)]
+        x = start_noise(seeds, plan.state_shape)
+        x[negated] *= -1
     else:
         x = np.array(plan.noise[rows.start : rows.stop], np.float32, order="C")
     if plan.edit and "strength" in plan.settings:

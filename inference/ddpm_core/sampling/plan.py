@@ -39,6 +39,9 @@ class Plan:
     edit: Edit | None = None
     given: Array | None = None
     """What the pictures answer, in turn, as the network sees it but at any size."""
+    antithetic: bool = False
+    """Whether every second picture starts from the negated noise of the one before it. Much of
+    their randomness then cancels in their mean."""
 
     @property
     def state_shape(self) -> Shape:

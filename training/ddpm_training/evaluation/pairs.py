@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -78,7 +78,7 @@ def evaluate_pairs(
             report(len(rows) / len(chosen), "answering")
             truth, told = _encoded(pairs, index, codec, own)
             plan = resolve(spec, settings, n, fitted=pipeline.model.fitted, given=told)
-            samples = np.concatenate(list(pipeline.answers(plan)))
+            samples = np.concatenate(list(pipeline.answers(replace(plan, antithetic=True))))
             mean, deviation = mean_and_deviation([samples.copy()], codec)
             # An imported model has no trivial answer.
             answers = {trivial: own.trivial(told)} if own.linear else {}
