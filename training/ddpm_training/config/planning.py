@@ -93,8 +93,9 @@ def wants_latents(found: Survey, options: Options) -> bool:
 def choose_recipe(spec: Spec, pictures: int, options: Options, work: float, on_gpu: bool) -> Recipe:
     recipe = PAPER
     if options.preset != "paper":
-        small = spec.height * spec.width <= 64**2 and not spec.given
-        batch_size = (128 if on_gpu else DEFAULT.batch_size) // (1 if small else 2)
+        # Each place of a pair is an example of its own, so more steps gain more than more crops.
+        fewer = 4 if spec.given else 2 if spec.height * spec.width > 64**2 else 1
+        batch_size = (128 if on_gpu else DEFAULT.batch_size) // fewer
         enough = int(_ENOUGH_EXAMPLES * min(1, work / _WORK_FOR_ALL_EXAMPLES))
         augmentations = min(max(enough // pictures - 2, 0), _MOST_AUGMENTATIONS)
         # Crops vary pairs enough, and zooming or recolouring measurements would falsify them.
