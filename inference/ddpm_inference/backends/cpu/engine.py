@@ -21,8 +21,8 @@ _VALUES_IN_CACHE = 2_400_000
 _MOST_IN_PIECE = 16
 _FLOPS_WORTH_TUNING = 1.5e9
 """For a core in a call. Below it, the tuned graph's many nodes cost more than they save."""
-_CODEC_HANDICAP = 100
-"""A codec's network runs once for a picture, so only a heavy one repays the seconds of tuning."""
+_FEW_ROWS, _CODEC_HANDICAP = 4, 100
+"""A codec's network runs once for a picture, so for fewer rows only a heavy one repays tuning."""
 
 
 class CpuEngine:
@@ -31,9 +31,6 @@ class CpuEngine:
         largest = max(layer.values for layer in stored.layers)
         self._piece = int(np.clip(_VALUES_IN_CACHE // largest, 1, _MOST_IN_PIECE))
         self._flops = flops(stored.layers)
-        self._worth_tuning = _FLOPS_WORTH_TUNING * (
-            1 if stored.signature.others else _CODEC_HANDICAP
-        )
         self.batch_size = self._piece * self.cores
         self._reset()
         watch_forks(self)
@@ -50,7 +47,8 @@ class CpuEngine:
     def _graph(self, rows: int) -> tuple[str, Network]:
         # Streams need no waiting between layers, so they win as soon as most cores get one.
         streams = rows > max(1, self.cores // 2)
-        tuned = min(rows / self.cores, self._piece) * self._flops >= self._worth_tuning
+        handicap = 1 if self.stored.signature.others or rows >= _FEW_ROWS else _CODEC_HANDICAP
+        tuned = min(rows / self.cores, self._piece) * self._flops >= handicap * _FLOPS_WORTH_TUNING
         if (streams, tuned) not in self._graphs:  # other calls need not wait for a new graph
             with self._deriving:
                 if (streams, tuned) not in self._graphs:
