@@ -11,7 +11,7 @@ from ddpm_core.errors import DdpmError
 from ddpm_core.network import Inputs, Network
 from ddpm_core.progress import log
 from ddpm_inference.backends.engine import Candidate, first_verified
-from ddpm_inference.backends.thread import GPU_THREAD
+from ddpm_inference.backends.thread import GPU_THREAD, attempted
 from ddpm_inference.model.model import StoredNetwork
 
 HALF_TOLERANCE = 1e-2
@@ -76,11 +76,7 @@ class GpuEngine(ABC):
         """None asks for another try. Any failure ends the session, which it may have spoilt."""
         if self._key not in GPU_THREAD.held:
             self._open()
-        try:
-            answer, failure = GPU_THREAD.held[self._key](inputs), ""
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            # Only its text is kept: its traceback would carry the session to the caller's thread.
-            failure = str(error).strip() or type(error).__name__
+        answer, failure = attempted(lambda: GPU_THREAD.held[self._key](inputs))
         if not failure and (not self._half or np.isfinite(answer).all()):
             return answer
         del GPU_THREAD.held[self._key]

@@ -24,6 +24,14 @@ def _do(job: Callable[[], Any], outcome: Future[Any]) -> None:
         outcome.set_exception(error)
 
 
+def attempted(job: Callable[[], Any]) -> tuple[Any, str]:
+    """Its result, or the text of its failure. The error would carry a session off the thread."""
+    try:
+        return job(), ""
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        return None, str(error).strip() or type(error).__name__
+
+
 class GpuThread:
     """No executor serves, since the collector may call `free` while an executor's lock is held."""
 

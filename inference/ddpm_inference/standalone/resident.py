@@ -17,7 +17,7 @@ from ddpm_core.sampling.execution import first_state, iterates
 from ddpm_core.sampling.loop import Iterate
 from ddpm_core.sampling.plan import Plan
 from ddpm_inference.backends import webgpu
-from ddpm_inference.backends.thread import GPU_THREAD
+from ddpm_inference.backends.thread import GPU_THREAD, attempted
 from ddpm_inference.model.model import Model
 from ddpm_inference.model.probe import relative_error
 from ddpm_inference.standalone.graphs import step_file
@@ -32,13 +32,7 @@ class _Failure(DdpmError):
 
 
 def _on_gpu(job: Callable[[], _Result]) -> _Result:
-    def guarded() -> tuple[Any, str]:
-        try:
-            return job(), ""
-        except Exception as error:  # its traceback would carry the session to the caller's thread
-            return None, str(error).strip() or type(error).__name__
-
-    result, failure = GPU_THREAD.run(guarded)
+    result, failure = GPU_THREAD.run(partial(attempted, job))
     if failure:
         raise _Failure(f"{webgpu.DEVICE} failed: {failure.splitlines()[0]}")
     return result
