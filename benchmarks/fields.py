@@ -7,10 +7,11 @@ import argparse
 
 import numpy as np
 
-from benchmarks.harness import CACHE, command, exported, publish
+from benchmarks.harness import CACHE, DOCS, command, exported, publish
+from ddpm_core.images.pixels import enlarged, grid, to_image
 from ddpm_inference import Pipeline
 
-SIDE, CORRELATION = 32, 0.6
+SIDE, CORRELATION, COUNT = 32, 0.6, 512
 MEANS, DEVIATIONS = np.array([5e3, -2e-3]), np.array([1e3, 1e-3])
 FREQUENCY = np.hypot(*np.meshgrid(*[np.fft.fftfreq(SIDE, 1 / SIDE)] * 2))
 POWER = (spectrum := 1 / (1 + (FREQUENCY / 2) ** 2)) / spectrum.mean()
@@ -32,10 +33,11 @@ def main():
     asked = parser.parse_args()
 
     CACHE.mkdir(parents=True, exist_ok=True)
-    data, run = CACHE / "fields.npy", CACHE / "fields"
+    data, run = CACHE / "fields.npy", CACHE / f"fields-{asked.minutes:g}".replace(".", "_")
     np.save(data, fields(4000))
     command("ddpm-train", data, "-o", run, "--minutes", asked.minutes)  # a finished run is kept
-    found = Pipeline.load(exported(run), "cpu").arrays(256, seed=0).astype(float)
+    pipeline = Pipeline.load(exported(run), "cpu")
+    found = pipeline.arrays(COUNT, seed=0).astype(float)
     values = found.reshape(-1, 2)
     power = np.abs(np.fft.fft2((found - MEANS) / DEVIATIONS, axes=(1, 2), norm="ortho")) ** 2
     ratios = {
@@ -51,6 +53,9 @@ def main():
         for i in range(2)
     ]
     publish("fields", rows, asked.write)
+    if asked.write:
+        shown = pipeline.codec.show(np.concatenate([fields(8), found[:8]]).transpose(0, 3, 1, 2))
+        to_image(enlarged(grid(shown, 8, gap=1), 720)).save(DOCS / "fields.png")
 
 
 if __name__ == "__main__":

@@ -63,9 +63,10 @@ def command(*words):
     return tuple(map(float, result.stdout.split()))
 
 
-def exported(run):
-    """A run's model file, written beside it with no fitted samplers."""
-    command("ddpm-export", run, "-o", model := run.with_suffix(".onnx"), "--no-fit", "--overwrite")
+def exported(run, fit=False):
+    """A run's model file, written beside it. `fit` leaves fitting samplers to the default."""
+    model = run.with_suffix(".onnx")
+    command("ddpm-export", run, "-o", model, "--overwrite", *["--no-fit"] * (not fit))
     return model
 
 

@@ -15,12 +15,17 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.harness import CACHE, command, exported, publish
+from benchmarks.harness import CACHE, DOCS, command, exported, publish
 from benchmarks.pair_peers import in_diffusers, plain_segmenter
-from ddpm_core.images.pixels import to_image
+from ddpm_core.images.pixels import grid, to_image
 from ddpm_inference import Pipeline
 from ddpm_training.evaluation.pairs import evaluate_pairs
 from recipes.autoencoder.perception import Perception
+
+SAMPLES = {"upscale": 2, "membranes": 8}
+"""In a mean. That of two enlargements hardly improves with more, whereas a vote does."""
+PEER_SAMPLERS = {"upscale": "multistep", "membranes": "ddpm"}
+"""Those whose means scored best in a trial on crops. More than ten steps gained nothing there."""
 
 
 def split_membranes(folder):
@@ -33,7 +38,7 @@ def split_membranes(folder):
     return (CACHE / "membranes-data" / name for name in ("train", "test"))
 
 
-def perceptual_distances(pipeline, folder):
+def perceptual_distances(pipeline, folder, **settings):
     """Of the bicubic enlargement and of one sample, from each picture in the folder."""
     given, codec, perception, found = pipeline.spec.given, pipeline.codec, Perception(), []
     random.seed(0)  # for the shifts that `Perception` makes
@@ -42,10 +47,28 @@ def perceptual_distances(pipeline, folder):
         height, width = (side - side % given.factor for side in picture.shape[1:])
         truth = codec.encode(picture[None, :, :height, :width])
         small = given.made_from(truth)
-        sample = pipeline.arrays(given=to_image(small[0]), seed=0).transpose(0, 3, 1, 2)
-        answers = given.encode(small).clip(-1, 1), codec.encode(sample)
+        sample = pipeline.arrays(given=to_image(small[0]), seed=0, **settings)
+        answers = given.encode(small).clip(-1, 1), codec.encode(sample.transpose(0, 3, 1, 2))
         found.append([perception(*map(torch.tensor, (each, truth))).item() for each in answers])
     return dict(zip(("bicubic", "one sample"), np.mean(found, 0), strict=True))
+
+
+def scored(task, pipeline, tested, **settings):
+    result = evaluate_pairs(pipeline, *tested, SAMPLES[task], **settings)
+    if task == "upscale":
+        for name, distance in perceptual_distances(pipeline, tested[0], **settings).items():
+            result.scores[name]["perceptual distance"] = distance
+    return result
+
+
+def sheet_for_the_manual(task, pipeline, result):
+    """It holds only what our own models drew, since the data is not ours to pass on."""
+    if task == "upscale":
+        drawn = Pipeline.load("flowers", "cpu").arrays(3, seed=0)
+        return evaluate_pairs(pipeline, drawn).sheet
+    side = (result.sheet.shape[2] + 2) // 5
+    cells = np.pad(result.sheet, [(0, 0), (0, 2), (0, 2)]).reshape(3, -1, side, 5, side)
+    return grid(np.concatenate(cells.transpose(3, 1, 0, 2, 4)[[1, 2, 4], :4, :, :-2, :-2]), 4)
 
 
 def main():
@@ -67,20 +90,18 @@ def main():
     pairing = ("--given", learnt[1]) if learnt[1] else ("--task", "upscale4")
     # A finished run is kept.
     command("ddpm-train", learnt[0], *pairing, "-o", run, "--minutes", asked.minutes)
-    pipeline = Pipeline.load(exported(run), "cpu")
-    result = evaluate_pairs(pipeline, *tested)
+    pipeline = Pipeline.load(exported(run, fit=True), "cpu")
+    result = scored(asked.task, pipeline, tested)
     scores = result.scores
-    if asked.task == "upscale":
-        for name, distance in perceptual_distances(pipeline, tested[0]).items():
-            scores[name]["perceptual distance"] = distance
-    else:
+    if asked.task == "membranes":
         plain = plain_segmenter(*learnt, asked.minutes, run.with_name(f"{run.name}-plain"))
         found = evaluate_pairs(plain, *tested, 2, sampler="ddim", steps=1)
         scores["plain segmenter"] = found.scores["one sample"]
     if asked.peer_minutes:
         folder = CACHE / f"{asked.task}-peer-{asked.peer_minutes:g}".replace(".", "_")
         peer = in_diffusers(pipeline.spec, *learnt, asked.peer_minutes, folder)
-        _, *drawn = evaluate_pairs(peer, *tested, steps=20).scores.items()
+        found = scored(asked.task, peer, tested, sampler=PEER_SAMPLERS[asked.task], steps=10)
+        _, *drawn = found.scores.items()
         scores |= {f"diffusers, {name}": each for name, each in drawn}
     rows = [
         {"answer": name} | {key: f"{v:.{2 if key == 'PSNR' else 3}f}" for key, v in each.items()}
@@ -89,6 +110,9 @@ def main():
     publish(asked.task, rows, asked.write)
     print(f"the rank correlation of spread and error is {result.spread_and_error:.2f}")
     to_image(result.sheet).save(CACHE / f"{asked.task}.png")
+    if asked.write:
+        sheet = sheet_for_the_manual(asked.task, pipeline, result)
+        to_image(sheet).save(DOCS / f"{asked.task}.webp", quality=92)
 
     for side, steps in ((512, ()), (4000, ("--steps", 1))):
         given, size = CACHE / "given.png", side // pipeline.spec.given.factor
