@@ -58,3 +58,11 @@ def test_an_even_vote_among_labels_goes_to_the_first_sample_and_no_other_vote_do
     samples = np.float32(0.95 * votes + RANDOM.normal(0, 0.01, votes.shape))
     ((even, lost),) = codec.finished(mean_and_deviation([samples], codec)[0])[0]
     assert (set(even), set(lost)) == ({255}, {0})
+
+
+def test_samples_that_choose_one_label_agree_however_sure_each_is():
+    samples = np.float32([[0.9, 0.1, 0.2], [0.6, 0.1, -0.9], [1.1, -1, 0.2], [0.2, 0.1, -0.9]])
+    codec = Labels(((0,), (7,)))
+    mean, deviation = mean_and_deviation([samples[:, None, None]], codec)
+    assert codec.decode(mean).ravel().tolist() == [7, 7, 7]
+    assert codec.spread(deviation).ravel().tolist() == [0, 221, 255]

@@ -62,6 +62,8 @@ def mean_and_deviation(batches: Iterable[Array], codec: Codec) -> tuple[Array, A
         if not count:
             mean, squares = np.zeros_like(values), np.zeros_like(values)
         count += 1
+        if codec.casting_vote:  # a sample votes with its label, however sure of it the state is
+            values = codec.encode(codec.decode(values))
         change = np.clip(values, -codec.bound, codec.bound, out=values)
         if count == 1 and codec.casting_vote:
             vote = codec.casting_vote * change
