@@ -63,7 +63,7 @@ def closeness(title, pipeline, count):
             peer_sample, name, predict, first_state(plan, rows), prediction=spec.prediction
         )
         for name in SCHEDULERS
-    } | {f"ours, {name}": partial(ours, name) for name in ("multistep", "fitted")}
+    } | {"ours, multistep": partial(ours, "multistep"), "ours, default": partial(ours, None)}
     for name, sample in samplers.items():
         scores = {
             f"{steps} calls": f"{psnr(sample(steps), converged).mean():.1f}" for steps in CALLS

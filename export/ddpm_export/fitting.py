@@ -12,12 +12,12 @@ from ddpm_core.network import Inputs, Network
 from ddpm_core.progress import Report
 from ddpm_core.sampling import samplers
 from ddpm_core.sampling.execution import denoiser_for, first_state
-from ddpm_core.sampling.fitted import Fitted
+from ddpm_core.sampling.fitted import CONVERGED_DB, Fitted
 from ddpm_core.sampling.loop import Table
 from ddpm_core.sampling.resolution import resolve
 from ddpm_core.sampling.settings import Settings
 from ddpm_core.spec import Spec
-from ddpm_export.regression import FINE_STEPS, Trajectories, fit_table
+from ddpm_export.regression import Trajectories, fit_table
 
 STEP_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20)
 _LONGEST_SEARCHED = 10
@@ -36,15 +36,26 @@ class Effort:
     """To fit to. A third as many again are for the check."""
     trials: int
     """Further sets of levels that are tried for each table."""
+    brief: bool = False
+    """Whether to stop at the first table whose pictures have converged."""
+
+    @property
+    def fine_steps(self) -> int:
+        """Of the solution that tables are fitted to, which must be far closer than they come."""
+        return 36 if self.brief else 56
 
     def calls(self, spec: Spec) -> int:
         """Of the denoiser on one picture. Levels are searched for only the first clipping."""
-        solving, checking = FINE_STEPS + sum(STEP_COUNTS), (FINE_STEPS + 2 * sum(STEP_COUNTS)) // 3
-        searching = self.trials * sum(each for each in STEP_COUNTS if each <= _LONGEST_SEARCHED)
-        return self.noises * (len(spec.clippings) * (solving + checking) + searching)
+        short = sum(each for each in STEP_COUNTS if each <= _LONGEST_SEARCHED)
+        steps = short if self.brief else sum(STEP_COUNTS)
+        solving, checking = self.fine_steps + steps, (self.fine_steps + 2 * steps) // 3
+        return self.noises * (len(spec.clippings) * (solving + checking) + self.trials * short)
 
 
-_EFFORTS = [Effort(*each) for each in ((48, 8), (24, 8), (24, 5), (24, 2), (18, 0), (12, 0))]
+_EFFORTS = [
+    *(Effort(*each) for each in ((48, 8), (24, 8), (24, 5), (24, 2), (18, 0), (12, 0))),
+    Effort(12, 0, brief=True),
+]
 """More noises gain more than a search does, and with under twelve the short tables suffer."""
 
 
@@ -80,23 +91,25 @@ def _fit_with(fine: Trajectories, steps: int, offsets: Array) -> tuple[Table, fl
     return fit_table(fine, levels, 1 - min(understated, 0.5))
 
 
-def _search(fine: Trajectories, counts: list[int], trials: int) -> Iterator[tuple[Table, Array]]:
-    """Each table and its offsets, by one coordinate search that runs through them all."""
-    offsets, moves, order = (
-        np.zeros(len(_MOVES)),
-        np.diag(_MOVES),
-        itertools.cycle(range(len(_MOVES))),
-    )
-    for steps in counts:
-        offsets = offsets / 2
+def _search(fine: Trajectories, trials: int, found: dict[int, Array]) -> Iterator[Table]:
+    """Each table, by one coordinate search that runs through them all.
+
+    `found` keeps the offsets for each number of steps, and those in it are not searched again.
+    """
+    offsets, moves = np.zeros(len(_MOVES)), np.diag(_MOVES)
+    order = itertools.cycle(range(len(_MOVES)))
+    for steps in (each for each in STEP_COUNTS if 2 * each <= fine.schedule.timesteps):
+        searched = steps <= _LONGEST_SEARCHED and steps not in found
+        offsets = found.get(steps, offsets / 2)
         table, best = _fit_with(fine, steps, offsets)
-        for axis in itertools.islice(order, trials * (steps <= _LONGEST_SEARCHED)):
+        for axis in itertools.islice(order, trials * searched):
             tried, closeness = _fit_with(fine, steps, offsets + moves[axis])
             if closeness > best:
                 table, best, offsets = tried, closeness, offsets + moves[axis]
             else:
                 moves[axis] *= -1
-        yield table, offsets
+        found[steps] = offsets
+        yield table
 
 
 def _counted(network: Network, tell: Callable[[int], None]) -> Network:
@@ -113,7 +126,6 @@ def fit_samplers(
     """Tables for the default guidance, with and without clipping, that beat the general solver."""
     done, kept = 0, []
     found: dict[int, Array] = {}
-    counts = [steps for steps in STEP_COUNTS if 2 * steps <= spec.schedule.timesteps]
 
     def tell(rows: int) -> None:
         nonlocal done
@@ -127,21 +139,16 @@ def fit_samplers(
                 spec.schedule,
                 denoiser_for(plan, _counted(network, tell), rows),
                 first_state(plan, rows),
+                effort.fine_steps,
             )
             for rows in (range(effort.noises), range(effort.noises, plan.count))
         )
-        if found:
-            tables = [_fit_with(fine, steps, offsets)[0] for steps, offsets in found.items()]
-        else:
-            searched = list(_search(fine, counts, effort.trials))
-            tables, found = (
-                [table for table, _ in searched],
-                {len(table): offsets for table, offsets in searched},
-            )
-        for table in tables:
+        for table in _search(fine, effort.trials, found):
             general = samplers.multistep(
                 spec.schedule, samplers.solver_timesteps(spec.schedule, len(table))
             )
             if (closeness := fresh.closeness(table)) > fresh.closeness(general):
                 kept.append(Fitted(table, spec.guidance, clip, round(closeness, 2)))
+                if effort.brief and closeness >= CONVERGED_DB:
+                    break
     return kept

@@ -11,8 +11,6 @@ from ddpm_core.images.pixels import psnr
 from ddpm_core.sampling import samplers
 from ddpm_core.sampling.loop import Denoiser, Table, finish, run
 
-FINE_STEPS = 56
-
 
 @dataclass(frozen=True, eq=False)
 class Trajectories:
@@ -25,8 +23,8 @@ class Trajectories:
     guesses: Array
 
     @classmethod
-    def solve(cls, schedule: Schedule, denoiser: Denoiser, noise: Array) -> Self:
-        t = samplers.solver_timesteps(schedule, min(FINE_STEPS, schedule.timesteps))
+    def solve(cls, schedule: Schedule, denoiser: Denoiser, noise: Array, count: int) -> Self:
+        t = samplers.solver_timesteps(schedule, min(count, schedule.timesteps))
         steps = list(run(samplers.multistep(schedule, t), denoiser, noise, iter(())))
         states, guesses = [noise, *(step.x for step in steps)], [step.x0 for step in steps]
         return cls(schedule, denoiser, t, np.array(states), np.array(guesses))

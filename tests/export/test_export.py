@@ -7,6 +7,7 @@ from ddpm_core.diffusion.noise import start_noise
 from ddpm_core.errors import DdpmError
 from ddpm_core.progress import silent
 from ddpm_core.sampling import denoisers, samplers
+from ddpm_core.sampling.fitted import CONVERGED_DB
 from ddpm_core.sampling.loop import run
 from ddpm_core.spec import Spec
 from ddpm_export import fitting
@@ -67,7 +68,7 @@ def test_slow_fitting_is_left_out_with_a_word_on_how_to_ask(tmp_path, monkeypatc
 
 def test_states_between_the_fine_steps_lie_on_the_trajectory():
     schedule, noise = mixture.SCHEDULE, start_noise([0], (1, 8, 8))
-    fine = Trajectories.solve(schedule, mixture.denoiser, noise)
+    fine = Trajectories.solve(schedule, mixture.denoiser, noise, 56)
     t = samplers.solver_timesteps(schedule, 300)
     for step in list(run(samplers.multistep(schedule, t), mixture.denoiser, noise, iter(())))[
         20:280:40
@@ -83,7 +84,7 @@ def test_kept_tables_beat_the_general_solver_on_other_noises():
         denoisers.clipped(mixture.denoiser, 1),
     )
     fresh = {
-        clip: Trajectories.solve(spec.schedule, denoiser, noise)
+        clip: Trajectories.solve(spec.schedule, denoiser, noise, 56)
         for clip, denoiser in ((False, mixture.denoiser), (True, clipped))
     }
     assert {(len(each.table), each.clip) for each in kept} >= {
@@ -94,6 +95,14 @@ def test_kept_tables_beat_the_general_solver_on_other_noises():
             spec.schedule, samplers.solver_timesteps(spec.schedule, len(each.table))
         )
         assert fresh[each.clip].closeness(each.table) > fresh[each.clip].closeness(general)
+
+
+def test_the_least_effort_stops_at_the_first_table_that_has_converged():
+    spec, effort = Spec(1, 12, 12, prediction="x0"), fitting.Effort(12, 0, brief=True)
+    kept = fitting.fit_samplers(mixture.network, spec, None, effort, silent)
+    for clip in spec.clippings:
+        *shorter, last = (each.psnr for each in kept if each.clip == clip)
+        assert max(shorter) < CONVERGED_DB <= last
 
 
 def test_a_table_that_loses_is_dropped(monkeypatch):
