@@ -39,6 +39,7 @@ def unets(draw):
         cosine_first=draw(st.booleans()),
         bypass=draw(st.booleans()),
         periodic=draw(st.booleans()),
+        lean=draw(st.booleans()),
         scale_shift=draw(st.booleans()),
         residual_down=draw(levels),
         residual_up=draw(levels),

@@ -11,18 +11,23 @@ from ddpm_core.diffusion.noise import start_noise
 from ddpm_core.diffusion.prediction import target
 from ddpm_core.errors import DdpmError
 from ddpm_core.network import denoising_inputs
+from ddpm_core.spec import Spec
 from ddpm_export.export import export
+from ddpm_export.trace import trace
 from ddpm_inference import Pipeline
+from ddpm_inference.model.layers import flops
+from ddpm_inference.model.signature import signatures
 from ddpm_training.autoencoders.autoencoder import Autoencoder, serialise
 from ddpm_training.config import planning, sizing
 from ddpm_training.data import examples
 from ddpm_training.data.survey import Survey
 from ddpm_training.distillation.run import distill
 from ddpm_training.options import Budget, Options
+from ddpm_training.preparation.start import checked_architecture
 from ddpm_training.runs.checkpoint import read_tensors
 from ddpm_training.runs.trained import find_checkpoint
 from ddpm_training.train import train
-from tests.support import assert_same_pictures, read_folder, succeed
+from tests.support import assert_same_pictures, random_unet, read_folder, stored, succeed
 
 COLOURS = {"red": (220, 30, 30), "blue": (20, 60, 200)}
 
@@ -209,6 +214,24 @@ def test_grey_pictures_stay_grey(tmp_path, options):
 )
 def test_only_large_photographs_go_through_an_autoencoder_unasked(found, asked, latent):
     assert planning.wants_latents(found, Options(**asked)) == latent
+
+
+def test_latents_get_a_lean_network_that_is_wider_for_no_more_arithmetic():
+    spec = Spec(32, 16, 20, codec=Latents(8, (0.0,) * 32).for_pictures((3, 128, 160)))
+    lean = checked_architecture(spec, Options(), 1e14, None)
+    usual = sizing.choose_architecture(spec.state_shape, Options(), 1e14, None)
+    costs = [
+        flops(trace(random_unet(spec, each), signatures(spec)["denoiser"]))
+        for each in (lean, usual)
+    ]
+    assert lean.widths[0] > usual.widths[0] and costs[0] <= costs[1]
+    assert not checked_architecture(spec, Options(preset="paper"), 1e14, None).lean
+
+
+@pytest.mark.parametrize(("attention", "expected"), [((), 1), ((0,), 3), ((1,), 2)])
+def test_a_lean_network_has_attention_where_it_is_asked_for(attention, expected):
+    unet = random_unet(lean=True, down_attention=attention, up_attention=attention)
+    assert sum(layer.op == "attend" for layer in stored(unet).layers) == expected
 
 
 def test_photos_are_learnt_at_128_px_in_minutes_and_larger_given_hours_but_never_enlarged():

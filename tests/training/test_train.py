@@ -20,6 +20,7 @@ from ddpm_training.data.dataset import Pictures
 from ddpm_training.loop.muon import orthogonalise
 from ddpm_training.loop.objectives import denoising
 from ddpm_training.networks.adapter import numpy_network
+from ddpm_training.networks.layers import Attend
 from ddpm_training.networks.unet import outline
 from ddpm_training.options import Budget, Machine, Options
 from ddpm_training.runs.checkpoint import read_tensors
@@ -94,6 +95,17 @@ def test_the_narrowest_network_for_each_patch_draws_no_speckle(tmp_path, channel
     train(tmp_path / "data", tmp_path / "run", Budget(steps=120), replace(options, widths=(first,)))
     pipeline = Pipeline(model_of(load_trained(tmp_path / "run").unet), "cpu")
     assert pipeline.arrays(16, seed=0).std((1, 2)).mean() < 20
+
+
+def test_attention_in_bf16_has_the_gradients_of_fp32():
+    def gradients(dtype):
+        torch.manual_seed(0)
+        maps = torch.randn(3, 2, 32, 4, 5, requires_grad=True)
+        Attend(2)(*maps.to(dtype)).float().square().sum().backward()
+        return maps.grad
+
+    exact = gradients(torch.float32)
+    assert (gradients(torch.bfloat16) - exact).norm() < 0.03 * exact.norm()
 
 
 def test_a_network_too_narrow_to_learn_gets_smaller_patches_or_is_refused():

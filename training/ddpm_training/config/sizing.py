@@ -31,6 +31,7 @@ _ROOM_TO_CARRY = 2.5
 """The channels for each value of a patch that a network needs to carry the noise through."""
 _ROOM_FOR_NOISE = 4
 """With patches larger than 2 × 2, the channels for each value that predicting v needs."""
+_HEAD_WIDTH = 32
 
 
 def rung(shape: Shape, first: int, blocks: int, patch: int | None = None) -> Architecture:
@@ -141,8 +142,19 @@ def sized_network(shape: Shape, options: Options, work: float) -> Architecture:
     return ([each for each in ladder if work >= work_to_learn(shape, each)] or ladder[:1])[-1]
 
 
+def _made_lean(network: Architecture) -> Architecture:
+    """Half as wide again, which takes about the same time."""
+    widths = tuple(3 * width // 2 for width in network.widths)
+    return replace(network, widths=widths, lean=True, embedding_width=network.condition_width)
+
+
 def choose_architecture(
-    shape: Shape, options: Options, work: float, base: Architecture | None, given: int = 0
+    shape: Shape,
+    options: Options,
+    work: float,
+    base: Architecture | None,
+    given: int = 0,
+    lean: bool = False,
 ) -> Architecture:
     """For a state of this shape, and `given` more channels. `base` is a model's to fine-tune."""
     changes = options.given_for(Architecture)
@@ -150,6 +162,8 @@ def choose_architecture(
         return replace(base, **changes)
     paper = options.preset == "paper"
     network = Architecture() if paper else sized_network(shape, options, work)
+    if lean and not paper:
+        network = _made_lean(network)
     widths, attention = changes.get("widths", network.widths), options.attention
     if paper:
         # A group of one channel would normalise the time embedding away.
@@ -158,6 +172,8 @@ def choose_architecture(
             attention = (int(np.clip(round(math.log2(shape[1] / 16)), 0, len(widths) - 1)),)
     else:
         changes["groups"] = math.gcd(max(1, min(widths, default=1) // 16), *widths)
+    if network.lean and not any(width % _HEAD_WIDTH for width in widths):
+        changes["head_width"] = _HEAD_WIDTH
     network = replace(
         network, down_attention=attention or (), up_attention=attention or (), **changes
     )
@@ -169,4 +185,4 @@ def choose_architecture(
     )
     # With room to spare, a bypass only slows learning.
     crowded = network.widths[0] < _ROOM_TO_CARRY * (values + given * network.patch**2)
-    return replace(network, bypass=crowded and not paper)
+    return replace(network, bypass=(crowded or network.lean) and not paper)

@@ -23,8 +23,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    gram = x @ x.mT
+    norms = matrices.norm(dim=(1, 2), keepdim=True) + 1e-12
+    gram = matrices @ matrices.mT / norms**2
     # Rounding must not leave an eigenvalue below zero, where the steps diverge.
     gram.diagonal(dim1=1, dim2=2).add_(_RIDGE)
     factors: list[Tensor] = []
@@ -33,7 +33,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
             gram = factors[-1] @ gram @ factors[-1]
         factors.append(torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315))
         factors[-1].diagonal(dim1=1, dim2=2).add_(3.4445)
-    return reduce(torch.matmul, reversed(factors)) @ x
+    return reduce(torch.matmul, reversed(factors)) / norms @ matrices
 
 
 def _rows(weight: Tensor) -> Tensor:

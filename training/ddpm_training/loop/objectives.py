@@ -12,6 +12,7 @@ from torch.nn import functional
 from ddpm_core.arrays import Array
 from ddpm_core.codecs.codec import Codec
 from ddpm_core.codecs.labels import Labels
+from ddpm_core.codecs.latents import Latents
 from ddpm_core.diffusion.prediction import target, to_clean
 from ddpm_core.errors import require
 from ddpm_core.network import Condition, denoising_inputs
@@ -85,17 +86,18 @@ def draw_timesteps(draw: TimeDraw, spec: Spec, batch: Batch) -> Array:
 
     There log σ is normal (Karras et al. 2022, section 5), and higher for larger pictures
     (Hoogeboom et al. 2023, section 3.1). It is higher again for pairs, since the given picture is
-    needed only where x_t hides the answer, and labels take the most noise to hide. A tenth stay
-    uniform, so that every t is learnt.
+    needed only where x_t hides the answer, and labels take the most noise to hide. Latents are
+    given a narrower range. A few stay uniform, so that every t is learnt.
     """
     uniform = np.floor(batch.timestep_draw * spec.schedule.timesteps) + 1
     if draw == "uniform":
         return uniform
     larger = max(0, np.log(spec.height * spec.width / 32**2) / 2)
     paired = bool(spec.given) + isinstance(spec.codec, Labels)
-    normal = NormalDist(0.1 + larger + paired, 1.4)
+    centre, spread, rest = (0, 0.9, 0.05) if isinstance(spec.codec, Latents) else (0.1, 1.4, 0.1)
+    normal = NormalDist(centre + larger + paired, spread)
     levels = np.exp([normal.inv_cdf(each) for each in np.clip(batch.level_draw, 1e-9, 1 - 1e-9)])
-    return np.where(batch.mixture_draw < 0.1, uniform, spec.schedule.timestep(levels))
+    return np.where(batch.mixture_draw < rest, uniform, spec.schedule.timestep(levels))
 
 
 def denoising(spec: Spec, draw: TimeDraw, loss: Loss = squared_error) -> Objective:

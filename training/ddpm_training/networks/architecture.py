@@ -36,6 +36,8 @@ class Architecture:
     """The numbers that tell it how a training picture was altered; the first means mirrored."""
     periodic: bool = False
     """Whether its maps wrap round at their edges."""
+    lean: bool = False
+    """Whether its levels are those of `lean.py`, or the paper's."""
     # The rest describe networks that were trained elsewhere.
     scale_shift: bool = False
     """Whether t scales and shifts a block's map after its second norm, or shifts it before."""

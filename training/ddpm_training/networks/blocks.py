@@ -103,3 +103,9 @@ class Level(nn.Module):
     def forward(self, index: int, x: Tensor, condition: Tensor) -> Tensor:
         x = self.rescale(self.resnets[index](x, condition))
         return self.rescale(self.attentions[index](x)) if index < len(self.attentions) else x
+
+    def through(self, x: Tensor, condition: Tensor) -> Tensor:
+        """All its blocks in turn."""
+        for index in range(len(self)):
+            x = self(index, x, condition)
+        return x

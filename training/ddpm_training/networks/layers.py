@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_FEW_POSITIONS = 256
+"""Up to here, attention's whole matrix of weights takes little memory."""
+
 
 class Sinusoid(nn.Module):
     """The timestep as sines and cosines (Vaswani et al. 2017, section 3.5)."""
@@ -83,9 +86,12 @@ class Attend(nn.Module):
             each.permute(0, 2, 3, 1).flatten(1, 2).unflatten(2, (self.heads, -1)).transpose(1, 2)
             for each in (query, key, value)
         )
-        mixed = functional.scaled_dot_product_attention(
-            q.contiguous(), k.contiguous(), v.contiguous()
-        )
+        q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
+        if q.is_cpu and q.dtype == torch.bfloat16 and q.shape[2] <= _FEW_POSITIONS:
+            # The fused kernel's backward pass is several times slower there.
+            mixed = (q * q.shape[3] ** -0.5 @ k.mT).softmax(-1) @ v
+        else:
+            mixed = functional.scaled_dot_product_attention(q, k, v)
         return mixed.transpose(1, 2).flatten(2).unflatten(1, query.shape[2:]).permute(0, 3, 1, 2)
 
 

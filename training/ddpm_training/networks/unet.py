@@ -21,6 +21,7 @@ from ddpm_training.networks.layers import (
     Sinusoid,
     Unpatchify,
 )
+from ddpm_training.networks.lean import LeanLevels
 from ddpm_training.networks.winograd import Convolution
 
 _ALTERATION_GAIN = 2
@@ -66,7 +67,7 @@ class UNet(nn.Module):
     def __init__(self, spec: Spec, architecture: Architecture) -> None:
         super().__init__()
         self.spec, self.architecture = spec, architecture
-        first, last = architecture.widths[0], architecture.widths[-1]
+        first = architecture.widths[0]
         pixels, told = spec.channels * architecture.patch**2, architecture.condition_width
 
         self.sinusoid = Sinusoid(first, architecture.frequency_shift, architecture.cosine_first)
@@ -82,7 +83,25 @@ class UNet(nn.Module):
         given = spec.given.network_channels * architecture.patch**2 if spec.given else 0
         self.recentre = Rescale(2, -1) if architecture.recentred else nn.Identity()
         self.conv_in = nn.Conv2d(pixels + given, first, 3, padding=1)
+        if architecture.lean:
+            self.levels = LeanLevels(architecture)
+        else:
+            self._add_paper_levels(architecture)
+        self.conv_norm_out = nn.GroupNorm(architecture.groups, first, architecture.eps)
+        self.conv_out = nn.Conv2d(first, pixels * (1 + (spec.variance == "learned")), 3, padding=1)
+        if architecture.bypass:
+            self.bypass_gain, self.scale = nn.Linear(told, spec.channels), Scale()
+        if architecture.alterations:
+            self.alteration_embedding = AlterationEmbedding(spec, architecture)
+        if spec.autoguided:
+            self.rough = RoughAnswer(spec, architecture)
+        for layer in self.modules() if architecture.periodic else ():
+            # The first layer's zeros still show where the edges are, and so where each place is.
+            if isinstance(layer, nn.Conv2d) and any(layer.padding) and layer is not self.conv_in:
+                layer.padding_mode = "circular"
 
+    def _add_paper_levels(self, architecture: Architecture) -> None:
+        first, last = architecture.widths[0], architecture.widths[-1]
         down, skips = [], [first]
         for level, width in enumerate(architecture.widths):
             inputs = [skips[-1]] + [width] * (architecture.blocks - 1)
@@ -128,18 +147,30 @@ class UNet(nn.Module):
             else Convolution(width, width)
             for level, width in list(enumerate(architecture.widths))[:0:-1]
         )
-        self.conv_norm_out = nn.GroupNorm(architecture.groups, first, architecture.eps)
-        self.conv_out = nn.Conv2d(first, pixels * (1 + (spec.variance == "learned")), 3, padding=1)
-        if architecture.bypass:
-            self.bypass_gain, self.scale = nn.Linear(told, spec.channels), Scale()
-        if architecture.alterations:
-            self.alteration_embedding = AlterationEmbedding(spec, architecture)
-        if spec.autoguided:
-            self.rough = RoughAnswer(spec, architecture)
-        for layer in self.modules() if architecture.periodic else ():
-            # The first layer's zeros still show where the edges are, and so where each place is.
-            if isinstance(layer, nn.Conv2d) and any(layer.padding) and layer is not self.conv_in:
-                layer.padding_mode = "circular"
+
+    def _paper_levels(self, h: Tensor, condition: Tensor) -> tuple[Tensor, Tensor]:
+        """The last map, and the one that leaves the first level on the way down."""
+        skips = [h]
+        level: Any
+        for depth, level in enumerate(self.down_blocks):
+            for index in range(len(level)):
+                h = level(index, h, condition)
+                skips.append(h)
+            if depth < len(self.downsamplers):
+                halve = self.downsamplers[depth]
+                h = halve(h, condition) if isinstance(halve, ResidualDown) else halve(h)
+                skips.append(h)
+        shallow = skips[self.architecture.blocks]
+        h = self.mid_block.through(h, condition)
+        for depth, level in enumerate(self.up_blocks):
+            for index in range(len(level)):
+                h = level(index, torch.cat([h, skips.pop()], 1), condition)
+            if depth < len(self.upsamplers):
+                if isinstance(double := self.upsamplers[depth], ResidualUp):
+                    h = double(h, condition, skips[-1])
+                else:
+                    h = double(self.enlarge(h, skips[-1]))
+        return h, shallow
 
     def forward(
         self,
@@ -158,27 +189,7 @@ class UNet(nn.Module):
 
         seen = torch.cat([x, given], 1) if self.spec.given and given is not None else x
         h = self.conv_in(self.patchify(self.recentre(seen)))
-        skips = [h]
-        level: Any
-        for depth, level in enumerate(self.down_blocks):
-            for index in range(len(level)):
-                h = level(index, h, condition)
-                skips.append(h)
-            if depth < len(self.downsamplers):
-                halve = self.downsamplers[depth]
-                h = halve(h, condition) if isinstance(halve, ResidualDown) else halve(h)
-                skips.append(h)
-        shallow = skips[self.architecture.blocks]
-        for index in range(len(self.mid_block)):
-            h = self.mid_block(index, h, condition)
-        for depth, level in enumerate(self.up_blocks):
-            for index in range(len(level)):
-                h = level(index, torch.cat([h, skips.pop()], 1), condition)
-            if depth < len(self.upsamplers):
-                if isinstance(double := self.upsamplers[depth], ResidualUp):
-                    h = double(h, condition, skips[-1])
-                else:
-                    h = double(self.enlarge(h, skips[-1]))
+        h, shallow = (self.levels if self.architecture.lean else self._paper_levels)(h, condition)
         answer = self.unpatchify(self.conv_out(functional.silu(self.conv_norm_out(h))), x)
         if self.architecture.bypass:
             # Much of v or ε is the noise in x, which a narrow network could not carry through.

@@ -8,6 +8,7 @@ import torch
 
 from ddpm_core.arrays import Array
 from ddpm_core.codecs.codec import Codec
+from ddpm_core.codecs.latents import Latents
 from ddpm_core.spec import Spec
 from ddpm_training.autoencoders.autoencoder import Autoencoder
 from ddpm_training.config import planning, sizing
@@ -49,7 +50,10 @@ def checked_architecture(
 ) -> Architecture:
     inherited = base.unet.architecture if base else None
     given = spec.given.network_channels if spec.given else 0
-    architecture = sizing.choose_architecture(spec.state_shape, options, work, inherited, given)
+    lean = isinstance(spec.codec, Latents)
+    architecture = sizing.choose_architecture(
+        spec.state_shape, options, work, inherited, given, lean
+    )
     architecture.check_maps(spec.height, spec.width)
     outline(spec, architecture)
     return architecture

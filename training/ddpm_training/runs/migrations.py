@@ -6,6 +6,7 @@ _ARCHITECTURE_OF_FORMAT_1: Stored = {
     "alterations": 0,
     "bypass": False,
     "periodic": False,
+    "lean": False,
     "scale_shift": False,
     "residual_down": [],
     "residual_up": [],
