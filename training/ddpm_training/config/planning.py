@@ -19,6 +19,7 @@ _PIXEL_GUIDANCE, _LATENT_GUIDANCE = (1.25, None), (3.0, (0.3, 15.0))
 """The default strength, and the noise levels at which it acts."""
 _AUTOGUIDANCE = 2.0, None
 _SMALLEST_LATENT_SIDE, _NARROWEST_FOR_LATENTS = 96, 64
+_LATENT_RATE = 0.022
 _ENOUGH_EXAMPLES, _MOST_AUGMENTATIONS = 6000, 62
 """A smaller set is made up to this number with augmentations."""
 _WORK_FOR_ALL_EXAMPLES = 1e14
@@ -102,6 +103,8 @@ def choose_recipe(spec: Spec, pictures: int, options: Options, work: float, on_g
         if spec.given or isinstance(spec.codec, Standardised):
             augmentations = 0
         recipe = replace(DEFAULT, batch_size=batch_size, augmentations=augmentations)
+        if isinstance(spec.codec, Latents):
+            recipe = replace(recipe, learning_rate=_LATENT_RATE)
         if options.start_from:
             recipe = replace(
                 recipe, optimiser="adam", learning_rate=2e-4, batch_size=batch_size // 4

@@ -145,7 +145,8 @@ def sized_network(shape: Shape, options: Options, work: float) -> Architecture:
 def _made_lean(network: Architecture) -> Architecture:
     """Half as wide again, which takes about the same time."""
     widths = tuple(3 * width // 2 for width in network.widths)
-    return replace(network, widths=widths, lean=True, embedding_width=network.condition_width)
+    told = network.condition_width
+    return replace(network, widths=widths, lean=True, scale_shift=True, embedding_width=told)
 
 
 def choose_architecture(

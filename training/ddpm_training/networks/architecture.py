@@ -38,16 +38,16 @@ class Architecture:
     """Whether its maps wrap round at their edges."""
     lean: bool = False
     """Whether its levels are those of `lean.py`, or the paper's."""
-    # The rest describe networks that were trained elsewhere.
     scale_shift: bool = False
     """Whether t scales and shifts a block's map after its second norm, or shifts it before."""
+    embedding_width: int | None = None
+    """None for four times the first width."""
+    # The rest describe networks that were trained elsewhere.
     residual_down: tuple[int, ...] = ()
     """The levels that are left through a residual block, and not a convolution, on the way down."""
     residual_up: tuple[int, ...] = ()
     activation: Activation = "silu"
     """Inside residual blocks."""
-    embedding_width: int | None = None
-    """None for four times the first width."""
     recentred: bool = False
     """Whether the network first turns its input x into 2x − 1."""
     middle: bool = True
