@@ -19,6 +19,7 @@ from ddpm_training.evaluation import copies, distances
 
 COUNT, SIDE = 300, 128
 PEER_WIDTHS = 32, 64, 64, 128, 128
+PEER_SAMPLER = {"sampler": "ddpm", "steps": 30}
 
 
 def squares(images, side=SIDE):
@@ -42,12 +43,12 @@ class Judge:
         distance = f"{distances.frechet_distance(seen, self.reference):.0f}"
         return {"pictures": name, "distance": distance} | {k: f"{v:.0%}" for k, v in shares.items()}
 
-    def rows(self, name, model, guidances=()):
+    def rows(self, name, model, guidances=(), **settings):
         """At the model's defaults, and at each other guidance. Sheets are left in the cache."""
         pipeline = Pipeline.load(model, "cpu")
         usual = pipeline.spec.guidance
         for guidance in sorted({usual, *guidances}):
-            images = pipeline.sample(COUNT, seed=0, guidance=guidance)
+            images = pipeline.sample(COUNT, seed=0, guidance=guidance, **settings)
             title = name if usual is None else f"{name}, guidance {guidance:g}"
             sheet = grid(np.stack(images[:18]).transpose(0, 3, 1, 2), 6)
             to_image(sheet).save(CACHE / f"{title}.png")
@@ -78,7 +79,7 @@ def main(
         peer = CACHE / f"{data.name}-peer-{peer_minutes:g}".replace(".", "_")
         if not peer.exists():
             train_peer_on(training.transpose(0, 3, 1, 2), PEER_WIDTHS, 60 * peer_minutes, peer)
-        rows += judge.rows(f"diffusers, {peer_minutes:g} minutes", exported(peer))
+        rows += judge.rows(f"diffusers, {peer_minutes:g} minutes", exported(peer), **PEER_SAMPLER)
     if bundled:
         rows += judge.rows("bundled", "flowers", (1, 3))
         first, _ = command("ddpm-infer", "flowers", "-o", CACHE / "first.png", "--overwrite")

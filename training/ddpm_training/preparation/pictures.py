@@ -105,7 +105,7 @@ def prepare_pictures(
 
     compared = replace(pictures, codec=ready) if source.codec else pictures
     some = pictures.training[:: -(-len(pictures.training) // _SEEN_FOR_EDGES)]
-    periodic = bool(source.codec) and is_periodic(ready.encode(pictures.pixels[some]))
+    periodic = bool(source.codec) and not saved and is_periodic(ready.encode(pictures.pixels[some]))
     copies = excess_copies(compared)
     return Prepared(spec, pictures, examples, ready, space.autoencoder, copies, periodic)
 
