@@ -9,12 +9,11 @@ import numpy as np
 import torch
 import typer
 
-from benchmarks.harness import DOCS, command, export_path, interleaved, publish
-from benchmarks.networks import BUNDLED, NAMES, Peer, diffusers_folder
+from benchmarks.harness import DOCS, command, interleaved, publish
+from benchmarks.networks import BUNDLED, NAMES, Peer, diffusers_folder, model_file
 from benchmarks.peers import plain_export, runtimes
 from ddpm_common.cores import usable_cores
 from ddpm_core.diffusion.noise import start_noise
-from ddpm_export.export import export
 from ddpm_inference.backends.cpu.engine import CpuEngine
 from ddpm_inference.backends.runtime import Session
 from ddpm_inference.model.file import read_model
@@ -23,15 +22,6 @@ from ddpm_inference.model.probe import TOLERANCE, relative_error
 from ddpm_inference.model.signature import DENOISER
 
 PEERS = ("diffusers", "torch.compile", "ONNX Runtime", "OpenVINO")
-
-
-def model_file(name):
-    if name in BUNDLED:
-        return BUNDLED[name][0]
-    path = export_path(f"{name.replace(' ', '')}-unfitted")
-    if not path.exists():
-        export(diffusers_folder(name), path, fit=False)
-    return path
 
 
 def calls(name, counts, most_gflop, compiled):

@@ -10,9 +10,8 @@ import numpy as np
 import torch
 import typer
 
-from benchmarks.cpu import model_file
 from benchmarks.harness import CIFAR, DOCS, interleaved, publish, timed
-from benchmarks.networks import Peer
+from benchmarks.networks import Peer, model_file
 from ddpm_core.diffusion.noise import start_noise
 from ddpm_core.images.pixels import psnr
 from ddpm_core.network import Condition, denoising_inputs

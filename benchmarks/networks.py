@@ -3,7 +3,8 @@
 import torch
 from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
 
-from benchmarks.harness import CACHE, CIFAR
+from benchmarks.harness import CACHE, CIFAR, export_path
+from ddpm_export.export import export
 
 # Size, widths, blocks, levels with attention, and channels in a head. Weights are random.
 SHAPES = {
@@ -40,6 +41,15 @@ def diffusers_folder(name):
         )
         DDPMPipeline(unet, DDPMScheduler()).save_pretrained(folder)
     return folder
+
+
+def model_file(name):
+    if name in BUNDLED:
+        return BUNDLED[name][0]
+    path = export_path(f"{name.replace(' ', '')}-unfitted")
+    if not path.exists():
+        export(diffusers_folder(name), path, fit=False)
+    return path
 
 
 class Peer(torch.nn.Module):

@@ -4,15 +4,14 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from typing import Annotated, Any, TypeVar, get_args, is_typeddict
+from typing import Annotated, Any, get_args, is_typeddict
 
 from ddpm_core.options import Option, declared
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
-def spelled_out(function: Function) -> Function:
+def spelled_out[Function: Callable[..., Any]](function: Function) -> Function:
     """Name the keywords behind `**options: Unpack[...]`, so that help() and notebooks list them."""
     signature = inspect.signature(function)
     *named, rest = signature.parameters.values()

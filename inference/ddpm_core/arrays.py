@@ -1,18 +1,18 @@
 """The array types that every package uses."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
-ArrayOrTensor = TypeVar("ArrayOrTensor")
-"""The maths serves sampling in NumPy and training in PyTorch."""
 Shape = tuple[int, int, int]
 """Channels, height and width."""
 
 
-def mix(a: ArrayLike, first: ArrayOrTensor, b: ArrayLike, second: ArrayOrTensor) -> ArrayOrTensor:
+def mix[ArrayOrTensor](
+    a: ArrayLike, first: ArrayOrTensor, b: ArrayLike, second: ArrayOrTensor
+) -> ArrayOrTensor:
     """a · first + b · second in the batches' own type, for one a and b or one for each picture."""
     batch: Any = first
     weights = np.reshape([a, b], (2, -1, *[1] * (batch.ndim - 1)))

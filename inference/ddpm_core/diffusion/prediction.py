@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ddpm_core.arrays import Array, ArrayOrTensor, mix
+from ddpm_core.arrays import Array, mix
 from ddpm_core.diffusion.schedule import Schedule
 
 Prediction = Literal["epsilon", "v", "x0"]
@@ -18,7 +18,7 @@ def _mixture(kind: Prediction, schedule: Schedule, t: ArrayLike) -> tuple[Array,
     return {"epsilon": (zero, one), "v": (-spread, signal), "x0": (one, zero)}[kind]
 
 
-def target(
+def target[ArrayOrTensor](
     kind: Prediction, schedule: Schedule, clean: ArrayOrTensor, noise: ArrayOrTensor, t: ArrayLike
 ) -> ArrayOrTensor:
     """What the network should answer to x_t."""
@@ -26,7 +26,7 @@ def target(
     return mix(of_clean, clean, of_noise, noise)
 
 
-def to_clean(
+def to_clean[ArrayOrTensor](
     kind: Prediction, schedule: Schedule, x: ArrayOrTensor, answer: ArrayOrTensor, t: ArrayLike
 ) -> ArrayOrTensor:
     """x̂_0 from x_t and the network's answer (for ε, Ho et al. 2020, eq. 15)."""

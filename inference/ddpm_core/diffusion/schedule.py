@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ddpm_core import limits
-from ddpm_core.arrays import Array, ArrayOrTensor, mix
+from ddpm_core.arrays import Array, mix
 from ddpm_core.errors import check_choice, check_number, check_whole, require
 
 ScheduleKind = Literal["linear", "cosine", "scaled_linear", "sigmoid"]
@@ -100,7 +100,9 @@ class Schedule:
         """√(1 − ᾱ_t)."""
         return self.level(t) * self.signal_scale(t)
 
-    def diffuse(self, clean: ArrayOrTensor, noise: ArrayOrTensor, t: ArrayLike) -> ArrayOrTensor:
+    def diffuse[ArrayOrTensor](
+        self, clean: ArrayOrTensor, noise: ArrayOrTensor, t: ArrayLike
+    ) -> ArrayOrTensor:
         """Draw x_t from q(x_t | x_0) in one jump (eq. 4)."""
         return mix(self.signal_scale(t), clean, self.noise_scale(t), noise)
 

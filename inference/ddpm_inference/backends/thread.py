@@ -10,11 +10,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from ddpm_inference.backends.forks import never_free, watch_forks
-
-_Result = TypeVar("_Result")
 
 
 def _do(job: Callable[[], Any], outcome: Future[Any]) -> None:
@@ -54,13 +52,13 @@ class GpuThread:
         while True:
             _do(*self._jobs.get())
 
-    def run(self, job: Callable[[], _Result]) -> _Result:
+    def run[Result](self, job: Callable[[], Result]) -> Result:
         """Wait for the job's result. The thread starts with the first one."""
         with self._starting:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._serve, name="ddpm-gpu", daemon=True)
                 self._thread.start()
-        outcome: Future[_Result] = Future()
+        outcome: Future[Result] = Future()
         self._jobs.put((job, outcome))
         return outcome.result()
 

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from ddpm_inference.model.probe import relative_error
 from ddpm_inference.standalone.graphs import step_file
 from ddpm_inference.standalone.step import Stepper, copies
 
-_Result = TypeVar("_Result")
 _TOLERANCE = 1e-3
 
 
@@ -31,7 +30,7 @@ class _Failure(DdpmError):
     """Of the device or the step graph."""
 
 
-def _on_gpu(job: Callable[[], _Result]) -> _Result:
+def _on_gpu[Result](job: Callable[[], Result]) -> Result:
     result, failure = GPU_THREAD.run(partial(attempted, job))
     if failure:
         raise _Failure(f"{webgpu.DEVICE} failed: {failure.splitlines()[0]}")

@@ -133,7 +133,7 @@ class Symbol(NDArrayOperatorsMixin):
         return self.node("ReduceSum", self.example.sum(axis), self, [axis], keepdims=0)
 
     def mean(self, axis: int, keepdims: bool) -> "Symbol":
-        example = self.example.mean(axis, keepdims=keepdims)
+        example = self.example.mean(axis, keepdims=True) if keepdims else self.example.mean(axis)
         return self.node("ReduceMean", example, self, axes=[axis], keepdims=int(keepdims))
 
     def argmax(self, axis: int) -> "Symbol":

@@ -145,8 +145,7 @@ def sized_network(shape: Shape, options: Options, work: float) -> Architecture:
 def _made_lean(network: Architecture) -> Architecture:
     """Half as wide again, which takes about the same time."""
     widths = tuple(3 * width // 2 for width in network.widths)
-    told = network.condition_width
-    return replace(network, widths=widths, lean=True, scale_shift=True, embedding_width=told)
+    return replace(network, widths=widths, lean=True, scale_shift=True, embedding_width=256)
 
 
 def choose_architecture(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -12,7 +11,6 @@ from ddpm_core.images.opening import Picture, load, picture_size
 from ddpm_core.images.reading import without_enlargement
 from ddpm_training.data.sources.source import Source
 
-Found = TypeVar("Found")
 _MEASURED, _LOOKED_AT = 200, 16
 _FEW_COLOURS = 64
 
@@ -28,7 +26,7 @@ class Survey:
     """The share of pixels that are transparent."""
 
 
-def _some(source: Source, read: Callable[[Picture], Found], count: int) -> list[Found]:
+def _some[Found](source: Source, read: Callable[[Picture], Found], count: int) -> list[Found]:
     found, failure = [], ""
     for index in np.random.RandomState(0).permutation(len(source)).tolist():
         try:

@@ -1,6 +1,6 @@
 """PyTorch's networks as the sampling loop and the codecs see them."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +10,10 @@ from ddpm_core.arrays import Array
 from ddpm_core.codecs.codec import Codec
 from ddpm_core.network import Inputs, Network
 
-AnyCodec = TypeVar("AnyCodec", bound=Codec)
 
-
-def ready_codec(codec: AnyCodec, networks: nn.Module | None, device: torch.device) -> AnyCodec:
+def ready_codec[AnyCodec: Codec](
+    codec: AnyCodec, networks: nn.Module | None, device: torch.device
+) -> AnyCodec:
     """The codec, running on the children of `networks` that have the names that it asks for."""
     if networks is None:
         return codec
