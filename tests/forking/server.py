@@ -68,6 +68,8 @@ def become(request, streams):
 
 
 if __name__ == "__main__":
+    # No forked command compiles for a GPU, and a frozen Triton reports leaks as Python exits.
+    sys.modules["triton"] = None
     for name in sys.argv[2:]:
         importlib.import_module(name)
     gc.freeze()  # or each copy would walk all that was imported as it exits
