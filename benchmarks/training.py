@@ -22,6 +22,7 @@ from ddpm_training.evaluation.features import load_dinov2
 
 TANGO = "/usr/share/icons/Tango/32x32"
 """From Debian's tango-icon-theme."""
+REFERENCE = 2000
 SAMPLERS = {
     "30 ancestral steps": {"sampler": "ddpm", "steps": 30},
     "20 solver steps": {"sampler": "multistep"},
@@ -62,12 +63,19 @@ def contest(title, data, shape, seconds, shares, count, scorer, scratch):
 
 def in_dinov2(pixels):
     features = load_dinov2(torch.device("cpu"), 112)
-    real = features(pixels, silent)
+    real = features(np.random.default_rng(0).permutation(pixels)[:REFERENCE], silent)
     return lambda samples: frechet_distance(features(samples, silent), real)
 
 
-def main(seconds: float = 300, colour_seconds: float = 160, write: bool = False):
-    """Fréchet distances, in the judge's features for Fashion-MNIST and DINOv2's for the icons."""
+def in_judge(_):
+    return lambda samples: judge.score(samples)["frechet"]
+
+
+def main(cifar: Path, seconds: float = 300, icon_seconds: float = 160, write: bool = False):
+    """Fréchet distances, in the judge's features for Fashion-MNIST and DINOv2's for the rest.
+
+    CIFAR holds CIFAR-10's training pictures, in any form that ddpm-train reads.
+    """
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         # Most of the theme's files are links to others.
@@ -76,28 +84,12 @@ def main(seconds: float = 300, colour_seconds: float = 160, write: bool = False)
             scratch / "icons",
             ignore=lambda at, names: [n for n in names if Path(at, n).is_symlink()],
         )
-        rows = [
-            *contest(
-                "Fashion-MNIST",
-                FASHION,
-                (1, 28, 28),
-                seconds,
-                (4, 8),
-                500,
-                lambda _: lambda x: judge.score(x)["frechet"],
-                scratch,
-            ),
-            *contest(
-                "Tango",
-                scratch / "icons",
-                (3, 32, 32),
-                colour_seconds,
-                (4,),
-                200,
-                in_dinov2,
-                scratch,
-            ),
+        contests = [
+            ("Fashion-MNIST", FASHION, (1, 28, 28), seconds, (4, 8), 500, in_judge),
+            ("CIFAR-10", cifar, (3, 32, 32), seconds, (4, 8), 500, in_dinov2),
+            ("Tango", scratch / "icons", (3, 32, 32), icon_seconds, (4,), 200, in_dinov2),
         ]
+        rows = [row for each in contests for row in contest(*each, scratch)]
     publish("training", rows, write)
     print(f"sheets of samples are in {CACHE}")
 
