@@ -80,6 +80,7 @@ def test_every_network_that_is_chosen_can_carry_the_noise_or_lets_it_by(channels
     for work in (0, *np.logspace(12, 21, 28)):
         chosen = sizing.choose_architecture((channels, side, side), Options(), work, None)
         assert chosen.widths[0] >= (1 if chosen.bypass else 2.5) * channels * chosen.patch**2
+        assert chosen.bypass or channels < 3
 
 
 @pytest.mark.parametrize(("channels", "patch"), [(4, 2), (1, 4), (3, 4), (4, 4)])

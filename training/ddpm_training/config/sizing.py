@@ -183,6 +183,6 @@ def choose_architecture(
         f"a first width of {network.widths[0]} cannot carry the {values} values of a patch; "
         "raise --widths or lower --patch",
     )
-    # With room to spare, a bypass only slows learning.
+    # Colour speckle stays long even in a wide network. With grey, a bypass only slows learning.
     crowded = network.widths[0] < _ROOM_TO_CARRY * (values + given * network.patch**2)
-    return replace(network, bypass=(crowded or network.lean) and not paper)
+    return replace(network, bypass=(crowded or shape[0] >= 3) and not paper)
