@@ -68,7 +68,7 @@ def test_deep_pictures_come_back_in_their_own_type_and_units(tmp_path):
     tifffile.imwrite(tmp_path / "data" / "a.tif", kelvin)
     train(tmp_path / "data", tmp_path / "run", Budget(steps=200), SMALL)
     export(tmp_path / "run", tmp_path / "m.onnx", fit=False)
-    succeed("ddpm-infer", "m.onnx", "-n", 2, "-o", "a.npz", cwd=tmp_path)
+    succeed("ddpm-infer", "m.onnx", "-n", 16, "--seed", 0, "-o", "a.npz", cwd=tmp_path)
     found = np.load(tmp_path / "a.npz")["images"]
     assert found.dtype == np.float32
     assert np.abs(found[..., 0] - kelvin).mean() < 2
