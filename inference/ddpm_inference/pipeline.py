@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -27,7 +28,7 @@ from ddpm_core.sampling.resolution import random_seed
 from ddpm_core.sampling.settings import Settings, Whole
 from ddpm_inference.backends.devices import Device
 from ddpm_inference.backends.engine import Engine
-from ddpm_inference.backends.webgpu import WebGpuEngine
+from ddpm_inference.backends.gpu import GpuEngine
 from ddpm_inference.model.file import read_model
 from ddpm_inference.model.model import Model
 from ddpm_inference.model.signature import DENOISER
@@ -224,9 +225,9 @@ class Pipeline:
                 wanted = False
 
     def _steps(self, plan: Plan, network: Network, rows: range) -> Iterator[Step]:
-        fits = len(rows) * plan.rows_per_picture <= self.engine.batch_size
-        resident = isinstance(self.engine, WebGpuEngine) and fits and self._resident.takes(plan)
-        loop = self._resident.iterates if resident else execution.iterates
+        engine, loop = self.engine, execution.iterates
+        if isinstance(engine, GpuEngine) and self._resident.takes(engine, plan, rows):
+            loop = partial(self._resident.iterates, engine)
         return (Step(each, plan, rows, self.codec) for each in loop(plan, network, rows))
 
     def _network(self, plan: Plan, pictures: int) -> Network:

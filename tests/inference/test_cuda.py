@@ -21,6 +21,7 @@ from packaging.requirements import Requirement
 from ddpm_core.diffusion.noise import start_noise
 from ddpm_core.images.pixels import psnr, to_values
 from ddpm_core.network import Inputs
+from ddpm_core.sampling.loop import finish
 from ddpm_inference import DdpmError, Pipeline
 from ddpm_inference.backends.cuda import architectures, doctor, driver, engine
 from ddpm_inference.backends.cuda.architectures import Architecture, compiled_for
@@ -29,9 +30,10 @@ from ddpm_inference.backends.cuda.replay import Replay
 from ddpm_inference.backends.devices import open_engine
 from ddpm_inference.backends.runtime import CPU, Session, ort
 from ddpm_inference.model.probe import relative_error
+from ddpm_inference.standalone import graphs, resident
 from ddpm_training.networks.adapter import numpy_network
 from tests.forking.child import in_forked_child
-from tests.inference.cuda_reference import expanded
+from tests.inference.cuda_reference import ReferenceBuilder, expanded
 from tests.inference.strategies import AUTOENCODER, codec_network, codec_networks, unets
 from tests.support import (
     ROOT,
@@ -262,6 +264,57 @@ def test_only_the_fp16_graph_may_use_tf32(machine):
     with pytest.raises(DdpmError):
         open_engine(stored(random_unet()), "cuda", "auto")
     assert asked == {Cuda: 1, bytes: 0}
+
+
+@pytest.fixture
+def heavy(card, machine):
+    """Every run counts as heavy, and step graphs run on the CPU provider. Holds their operators."""
+    opened = []
+
+    def open_session(graph, index, half, replay):
+        opened.append({node.op_type for node in onnx.load_from_string(graph).graph.node})
+        return Session(graph, 1)
+
+    def step(graph, fed, before, own=resident._step):
+        graph.engine.place = "cpu", 0
+        return own(graph, fed, before)
+
+    machine.setattr(engine, "_FLOPS_TO_HIDE_LAUNCHES", 0)
+    machine.setattr(engine, "_FLOPS_TO_REPAY_OPENING", 0)
+    machine.setattr(engine, "open_session", open_session)
+    machine.setattr(resident, "_step", step)
+    machine.setattr(graphs, "Graph", lambda: ReferenceBuilder(None))
+    return opened
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_a_heavy_run_takes_every_step_in_the_step_graph(card, heavy, bundled, caplog, precision):
+    pipeline = Pipeline(bundled.model, "cuda", precision)
+    pipeline.sample(steps=5)
+    card.spoil = lambda *_: pytest.fail("the host took a step")
+    found, exact = (finish(each.denoise(3, seed=0, steps=5)) for each in (pipeline, bundled))
+    assert 40 < psnr(found, exact).mean() < (80 if precision == "fp16" else np.inf)
+    (operators,) = heavy
+    assert ("InstanceNormalization" in operators) == (precision == "fp32")
+    assert not caplog.text
+
+
+def test_a_light_run_opens_no_step_graph(card, tiny, machine):
+    machine.setattr(engine, "open_session", lambda *_, **__: pytest.fail("it opened one"))
+    assert len(Pipeline.load(tiny, "cuda").sample(2)) == 2
+
+
+def test_an_overflow_in_the_step_graph_is_never_shown(heavy, machine, tiny, caplog):
+    def step(graph, fed, before, own=resident._step):
+        return own(graph, fed | {"numbers": fed["numbers"] * (np.nan if before else 1)}, before)
+
+    machine.setattr(resident, "_step", step)
+    found, exact = (
+        np.array([step.x for step in Pipeline.load(tiny, device).denoise(seed=0, steps=3)])
+        for device in ("cuda", "cpu")
+    )
+    assert relative_error(found, exact) < engine.HALF_TOLERANCE
+    assert "fp16 overflowed in the step graph" in caplog.text
 
 
 def test_a_wrong_fp16_graph_is_passed_over_aloud(card, tiny, caplog):

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from ddpm_core.images.pixels import psnr, to_values
 from ddpm_inference import Pipeline
 from ddpm_inference.backends.cuda import doctor
+from ddpm_inference.backends.cuda.engine import CudaEngine
 from ddpm_inference.backends.gpu import HALF_TOLERANCE
 from ddpm_inference.model.probe import relative_error
 from ddpm_training.networks.adapter import numpy_network
@@ -50,6 +51,16 @@ def test_a_seed_gives_the_cpus_picture(bundled):
         for each in (Pipeline.load(None, "cuda"), bundled)
     )
     assert psnr(half, exact).mean() > 40
+
+
+@pytest.mark.parametrize("name", ["fashion-mnist", "flowers"])
+def test_a_run_that_stays_on_the_card_gives_the_cpus_pictures(monkeypatch, caplog, name):
+    monkeypatch.setattr(CudaEngine, "keeps_state", lambda *_: True)
+    found, exact = (
+        to_values(Pipeline.load(name, device).arrays(8, seed=0)) for device in ("cuda", "cpu")
+    )
+    assert psnr(found, exact).mean() > 40
+    assert "from the host" not in caplog.text
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs PyTorch with CUDA")

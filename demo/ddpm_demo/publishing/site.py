@@ -71,8 +71,7 @@ def _files(model: Model, most_steps: int) -> dict[str, bytes]:
     pipeline = Pipeline(model, "cpu")
     general, fitted = _general_plans(model, most_steps), _fitted_plans(model)
     every = [*fitted, *(plan for plans in general.values() for plan in plans.values())]
-    memory = max(plan.table.guesses.shape[1] for plan in every)
-    stepper = Stepper(model, memory, guided=spec.guidance is not None, noisy=True)
+    stepper = Stepper.for_tables(model, [plan.table for plan in every], spec.guidance is not None)
 
     def table(plan: Plan) -> dict[str, Any]:
         fixed = {name: each for name, each in plan.settings.items() if name not in _VISITORS}
@@ -98,7 +97,7 @@ def _files(model: Model, most_steps: int) -> dict[str, bytes]:
             }
             for each in fitted
         ],
-        "memory": memory,
+        "memory": stepper.memory,
         "mostSeed": MAX_SEED,
         "classes": [
             {"name": (name := spec.name_of(label)), "quoted": shlex.quote(name), "count": count}

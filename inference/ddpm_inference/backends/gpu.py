@@ -3,6 +3,7 @@
 import re
 import weakref
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from ddpm_core.errors import DdpmError
 from ddpm_core.network import Inputs, Network
 from ddpm_core.progress import log
 from ddpm_inference.backends.engine import Candidate, first_verified
+from ddpm_inference.backends.runtime import Session
 from ddpm_inference.backends.thread import GPU_THREAD, attempted
 from ddpm_inference.model.model import StoredNetwork
+from ddpm_inference.model.portable import Portable
 
 HALF_TOLERANCE = 1e-2
 _MOST_ROWS = 256
@@ -26,13 +29,17 @@ _OUT_OF_MEMORY = re.compile(
 
 
 class GpuEngine(ABC):
-    """Its private methods run on the GPU thread, which holds its session."""
+    """Its private methods and `open_step` run on the GPU thread, which holds its sessions."""
 
-    def __init__(self, stored: StoredNetwork, device: str, card: str, half: bool) -> None:
-        self.stored, self.device, self.card, self._half = stored, device, card, half
+    def __init__(
+        self, stored: StoredNetwork, device: str, place: tuple[str, int], card: str, half: bool
+    ) -> None:
+        """`place` is the device as ONNX Runtime names it."""
+        self.stored, self.device, self.place, self.card = stored, device, place, card
+        self.half = half
         self._key = object()
         weakref.finalize(self, GPU_THREAD.free, self._key)
-        GPU_THREAD.run(self._start)
+        self.run(self._start)
 
     @abstractmethod
     def _select(self) -> None:
@@ -46,8 +53,27 @@ class GpuEngine(ABC):
     def _candidates(self) -> list[Candidate]:
         """The graphs to try, the fastest first. Those in fp16 have `HALF_TOLERANCE`."""
 
+    @abstractmethod
+    def open_step(self, graph: bytes) -> Session:
+        """A session for a sampler's step, whose network was written by `rules`."""
+
+    @property
+    def rules(self) -> type[Portable]:
+        """Those of the graph that is in use."""
+        return Portable
+
+    def keeps_state(self, rows: int, calls: int) -> bool:
+        """Whether a run of this many calls on this many rows should stay on the device."""
+        return rows <= self.batch_size
+
+    def run[Result](self, job: Callable[[], Result]) -> Result:
+        def selected() -> Result:
+            self._select()
+            return job()
+
+        return GPU_THREAD.run(selected)
+
     def _start(self) -> None:
-        self._select()
         each = 4 * _LIVE_MAPS * max(layer.values for layer in self.stored.layers)
         fitting = int(np.clip(self._memory() // each, 1, _MOST_ROWS))
         self.batch_size = 1 << fitting.bit_length() - 1
@@ -56,14 +82,13 @@ class GpuEngine(ABC):
     def _open(self) -> None:
         candidates = self._candidates()
         halves = {each.name for each in candidates if each.tolerance == HALF_TOLERANCE}
-        allowed = [each for each in candidates if self._half or each.name not in halves]
+        allowed = [each for each in candidates if self.half or each.name not in halves]
         self._name, GPU_THREAD.held[self._key] = first_verified(
             self.stored, allowed, self.batch_size
         )
-        self._half = self._name in halves
+        self.half = self._name in halves
 
     def _answer(self, inputs: Inputs) -> Array:
-        self._select()
         parts: list[Array] = []
         while (done := sum(map(len, parts))) < inputs.count:
             if (
@@ -77,12 +102,12 @@ class GpuEngine(ABC):
         if self._key not in GPU_THREAD.held:
             self._open()
         answer, failure = attempted(lambda: GPU_THREAD.held[self._key](inputs))
-        if not failure and (not self._half or np.isfinite(answer).all()):
+        if not failure and (not self.half or np.isfinite(answer).all()):
             return answer
         del GPU_THREAD.held[self._key]
         if not failure:
             log.warning("fp16 overflowed; repeating the step, and going on, in fp32")
-            self._half = False
+            self.half = False
         elif inputs.count > 1 and _OUT_OF_MEMORY.search(failure):
             self.batch_size = 1 << (inputs.count - 1).bit_length() - 1
             log.warning(
@@ -93,7 +118,7 @@ class GpuEngine(ABC):
         return None
 
     def network(self, rows: int) -> Network:
-        return lambda inputs: GPU_THREAD.run(lambda: self._answer(inputs))
+        return lambda inputs: self.run(lambda: self._answer(inputs))
 
     def describe(self, rows: int) -> str:
         return f"{self.device} ({self.card}, {self._name})"

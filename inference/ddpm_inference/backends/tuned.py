@@ -1,7 +1,7 @@
 """What the tuned graphs share: a form of their own for maps, and the way into and out of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -39,15 +39,15 @@ class Tuned(Portable, ABC):
 
     @cached_property
     def _portable(self) -> Portable:
-        return Portable(self.node.signature, self.layers, self.node)
+        return Portable(self.signature, self.layers, self.node)
 
     def _in_form(self, name: str, x: Any, *, own: bool) -> Any:
         if own == (name in self._own):
             return x
         return self.from_portable(x, self.shapes[name]) if own else self.to_portable(x)
 
-    def write(self) -> str:
-        return self._in_form(self.layers[-1].name, super().write(), own=False)
+    def write(self, inputs: Mapping[str, str] | None = None) -> str:
+        return self._in_form(self.layers[-1].name, super().write(inputs), own=False)
 
     def rule(self, layer: Layer, *inputs: Any) -> Any:
         own, named = layer.name in self._own, zip(layer.inputs, inputs, strict=True)

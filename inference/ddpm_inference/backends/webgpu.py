@@ -50,13 +50,9 @@ def name_of(adapter: Any) -> str:
     return "a software adapter" if is_software(adapter) else f"{adapter.device.vendor} GPU".strip()
 
 
-def open_session(graph: bytes) -> Session:
-    return Session(graph, 1, adapter=find_adapter())
-
-
 class WebGpuEngine(GpuEngine):
     def __init__(self, stored: StoredNetwork) -> None:
-        super().__init__(stored, DEVICE, name_of(find_adapter()), half=False)
+        super().__init__(stored, DEVICE, (DEVICE, 0), name_of(find_adapter()), half=False)
 
     def _select(self) -> None:
         """There is only one adapter in a process."""
@@ -65,4 +61,7 @@ class WebGpuEngine(GpuEngine):
         return _MEMORY
 
     def _candidates(self) -> list[Candidate]:
-        return [Candidate("fp32 graph", lambda: open_session(self.stored.portable_graph()))]
+        return [Candidate("fp32 graph", lambda: self.open_step(self.stored.portable_graph()))]
+
+    def open_step(self, graph: bytes) -> Session:
+        return Session(graph, 1, adapter=find_adapter())

@@ -3,7 +3,7 @@
 The tuned graphs inherit the rules that they have no better way for.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -23,13 +23,14 @@ class Portable:
         self, signature: Signature, layers: Sequence[Layer], node: Builder | None = None
     ) -> None:
         """With `node`, it writes into a graph that another has begun."""
-        self.node, self.layers = node or Builder(signature), layers
+        self.signature, self.layers, self._prefix = signature, layers, ""
+        self.node = node or Builder(signature)
         self.shapes = {name: shape for name, (_, shape) in signature.inputs.items()}
         self.shapes |= {layer.name: layer.shape for layer in layers}
 
-    def write(self) -> str:
-        """Write every layer and return the name of the answer."""
-        values: dict[str, Any] = {name: name for name in self.node.signature.inputs}
+    def write(self, inputs: Mapping[str, str] | None = None) -> str:
+        """Write every layer and return the name of the answer. `inputs` may rename the inputs."""
+        values: dict[str, Any] = dict(inputs or {name: name for name in self.signature.inputs})
         for layer in self.layers:
             values[layer.name] = self.rule(layer, *(values[name] for name in layer.inputs))
         return values[self.layers[-1].name]
@@ -38,11 +39,16 @@ class Portable:
         """The whole graph and, if asked, its large constants apart from it."""
         return self.node.finish(self.write(), apart=apart)
 
+    def inlined(self, graph: Any, name: str, inputs: Mapping[str, str]) -> str:
+        """Write it as a part of a larger graph, where its weights' names begin with `name`."""
+        self.node, self._prefix = graph, f"{name}."
+        return self.write(inputs)
+
     def rule(self, layer: Layer, *inputs: Any) -> Any:
         return getattr(self, layer.op)(layer, *inputs)
 
     def weight(self, layer: Layer, role: str) -> str:
-        return self.node.constant(layer.weights[role], f"{layer.name}.{role}")
+        return self.node.constant(layer.weights[role], f"{self._prefix}{layer.name}.{role}")
 
     def sinusoid(self, layer: Layer, t: str) -> str:
         angles = self.node("Mul", self.node.reshape(t, -1, 1), self.weight(layer, "frequencies"))

@@ -16,7 +16,7 @@ from ddpm_inference.model.builder import Graph, declared, element_type, model_of
 from ddpm_inference.model.file import STANDALONE_KEY
 from ddpm_inference.model.messages import onnx
 from ddpm_inference.model.model import Model
-from ddpm_inference.standalone.networks import Inlined
+from ddpm_inference.model.portable import Portable
 from ddpm_inference.standalone.step import Stepper, copies
 from ddpm_inference.standalone.symbols import Symbol
 
@@ -38,8 +38,9 @@ def _symbol(graph: Graph, name: str, shape: tuple[int, ...], floats: type = np.f
 def _codec(model: Model, graph: Graph) -> Codec:
     def answer(name: str, inputs: Inputs) -> Any:
         x: Any = inputs["x"]
-        result = Inlined(model, name, graph).answer({"x": x.name})
-        return _symbol(graph, result, model.networks[name].signature.output_shape)
+        stored = model.networks[name]
+        result = Portable(stored.signature, stored.layers).inlined(graph, name, {"x": x.name})
+        return _symbol(graph, result, stored.signature.output_shape)
 
     return model.spec.codec.with_networks(lambda name: lambda inputs: answer(name, inputs))
 
@@ -62,8 +63,8 @@ def _encoded(graph: Graph, spec: Spec, given: Given) -> Any:
 def _loop(model: Model, plan: Plan, graph: Graph, condition: dict[str, str]) -> str:
     """The finished state. The network is in the loop's body, so its weights are stored once."""
     require(not plan.table.noise.any(), f"the {plan.table.name} sampler needs fresh noise")
-    asked, memory = copies(plan), plan.table.guesses.shape[1]
-    stepper = Stepper(model, memory, guided=bool(asked.max() > 1), noisy=False)
+    asked = copies(plan)
+    stepper = Stepper.for_tables(model, [plan.table], guided=bool(asked.max() > 1))
     body, state = Graph("step."), ("N", *plan.spec.state_shape)
     names = {"x": "x", "guesses": "guesses", "numbers": body("Gather", stepper.numbers(plan), "k")}
     if stepper.guided:
@@ -73,7 +74,7 @@ def _loop(model: Model, plan: Plan, graph: Graph, condition: dict[str, str]) -> 
     carried: dict[str, Any] = {
         "going": (bool,),
         "x": ("float32", *state),
-        "guesses": ("float32", memory, *state),
+        "guesses": ("float32", stepper.memory, *state),
     }
     weights.compact(body)
     closed = body.closed(
@@ -83,7 +84,8 @@ def _loop(model: Model, plan: Plan, graph: Graph, condition: dict[str, str]) -> 
             for result, (name, kind) in zip(("going", x, guesses), carried.items(), strict=True)
         ],
     )
-    zeros = graph("Expand", 0.0, graph("Concat", [memory], graph("Shape", "noise"), axis=0))
+    shape = graph("Concat", [stepper.memory], graph("Shape", "noise"), axis=0)
+    zeros = graph("Expand", 0.0, shape)
     inputs = graph.constant(len(plan.table)), graph.constant(True), "noise", zeros
     loop = onnx.NodeProto(op_type="Loop", input=inputs, output=["last_x", "last_guesses"])
     loop.attribute.add(name="body", type="GRAPH", g=closed)
@@ -121,7 +123,10 @@ def standalone_file(model: Model, plan: Plan) -> bytes:
 
 
 def step_file(stepper: Stepper, plan: Plan) -> bytes:
-    """One step, from the values that `Stepper` names to `next_x` and `next_guesses`."""
+    """One step, from the values that `Stepper` names to `next_x` and `next_guesses`.
+
+    A third output, the `sum` of `next_x`, shows an overflow to a host that reads nothing else.
+    """
     spec, graph = stepper.model.spec, Graph()
     state = "float32", "N", *spec.state_shape
     kinds: dict[str, Any] = {"x": state, "guesses": ("float32", stepper.memory, *state[1:])}
@@ -134,6 +139,7 @@ def step_file(stepper: Stepper, plan: Plan) -> bytes:
     outputs = (
         (x, declared("next_x", *state)),
         (guesses, declared("next_guesses", *kinds["guesses"])),
+        (graph("ReduceSum", x, keepdims=0), declared("sum", "float32")),
     )
     inputs = [declared(name, *kind) for name, kind in kinds.items()]
     return model_of(graph.closed(inputs, outputs)).SerializeToString()

@@ -6,10 +6,10 @@ that it uses is read from a row, and the rows are recorded as it goes.
 
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, repeat
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from ddpm_core.sampling.loop import Table, run
 from ddpm_core.sampling.plan import Plan
 from ddpm_inference.model.builder import Graph
 from ddpm_inference.model.model import Model
+from ddpm_inference.model.portable import Portable
 from ddpm_inference.model.signature import DENOISER
-from ddpm_inference.standalone.networks import Inlined
 from ddpm_inference.standalone.symbols import Symbol
 
 _ANY_GUIDANCE = math.nan
@@ -67,6 +67,14 @@ class Stepper:
     memory: int
     guided: bool
     noisy: bool
+    rules: type[Portable] = Portable
+    """By which its network is written."""
+
+    @classmethod
+    def for_tables(cls, model: Model, tables: Sequence[Table], guided: bool) -> Self:
+        """The simplest that can take the steps of all these tables."""
+        memory = max(table.guesses.shape[1] for table in tables)
+        return cls(model, memory, guided, any(table.noise.any() for table in tables))
 
     def write(self, plan: Plan, graph: Graph, names: Mapping[str, str]) -> tuple[str, str]:
         """Returns the names of the next x and guesses. `names` has the graph's for those above."""
@@ -140,7 +148,8 @@ class Stepper:
             rows = graph("Mul", count, names["copies"])
             inputs = {name: graph("Slice", each, [0], rows) for name, each in inputs.items()}
         inputs["t"] = graph("Expand", t, graph("Shape", inputs["x"], end=1))
-        answer = Inlined(self.model, DENOISER, graph).answer(inputs)
+        stored = self.model.denoiser
+        answer = self.rules(stored.signature, stored.layers).inlined(graph, DENOISER, inputs)
         if not self.guided:
             return answer
         axis, size = (1, [spec.channels]) if spec.autoguided else (0, count)

@@ -8,16 +8,22 @@ from ddpm_inference.backends.cuda.replay import Replay
 from ddpm_inference.backends.engine import Candidate
 from ddpm_inference.backends.gpu import HALF_TOLERANCE, GpuEngine
 from ddpm_inference.backends.runtime import CUDA, Session
+from ddpm_inference.model.layers import flops
 from ddpm_inference.model.model import StoredNetwork
 from ddpm_inference.model.portable import Portable
 
+_FLOPS_TO_HIDE_LAUNCHES = 3e11
+"""In a call, by estimate. A step graph is not replayed, so in a lighter one the card would wait."""
+_FLOPS_TO_REPAY_OPENING = 1e14
+"""In a run, by estimate. A step graph is a second session, with the weights once more."""
 
-def open_network(graph: Portable | bytes, index: int, replay: bool) -> Network:
+
+def open_session(graph: Portable | bytes, index: int, half: bool, replay: bool) -> Session:
     options = {
         "device_id": index,
         "enable_cuda_graph": int(replay),
         # Without TF32, ONNX Runtime's Conv rules out the tensor cores, even for fp16.
-        "use_tf32": int(isinstance(graph, Cuda)),
+        "use_tf32": int(half),
         "cudnn_conv_algo_search": "HEURISTIC",
     }
     session = Session(graph, 1, [(CUDA, options)])
@@ -26,13 +32,18 @@ def open_network(graph: Portable | bytes, index: int, replay: bool) -> Network:
         CUDA in session.inner.get_providers(),
         "ONNX Runtime could not start CUDA; see ddpm-infer --doctor",
     )
+    return session
+
+
+def open_network(graph: Portable | bytes, index: int, replay: bool) -> Network:
+    session = open_session(graph, index, isinstance(graph, Cuda), replay)
     return Replay(session, ("cuda", index)) if replay else session
 
 
 class CudaEngine(GpuEngine):
     def __init__(self, stored: StoredNetwork, index: int, card: str, half: bool) -> None:
         self.index = index
-        super().__init__(stored, f"cuda:{index}", card, half)
+        super().__init__(stored, f"cuda:{index}", ("cuda", index), card, half)
 
     def _select(self) -> None:
         driver.select(self.index)
@@ -53,3 +64,15 @@ class CudaEngine(GpuEngine):
             ),
             Candidate("fp32 graph", lambda: open_network(stored.portable_graph(), index, False)),
         ]
+
+    def open_step(self, graph: bytes) -> Session:
+        return open_session(graph, self.index, self.half, replay=False)
+
+    @property
+    def rules(self) -> type[Portable]:
+        return Cuda if self.half else Portable
+
+    def keeps_state(self, rows: int, calls: int) -> bool:
+        call = rows * flops(self.stored.layers)
+        heavy = call >= _FLOPS_TO_HIDE_LAUNCHES and calls * call >= _FLOPS_TO_REPAY_OPENING
+        return heavy and super().keeps_state(rows, calls)
