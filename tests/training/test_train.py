@@ -1,3 +1,4 @@
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -96,6 +97,30 @@ def test_the_narrowest_network_for_each_patch_draws_no_speckle(tmp_path, channel
     train(tmp_path / "data", tmp_path / "run", Budget(steps=120), replace(options, widths=(first,)))
     pipeline = Pipeline(model_of(load_trained(tmp_path / "run").unet), "cpu")
     assert pipeline.arrays(16, seed=0).std((1, 2)).mean() < 20
+
+
+@pytest.mark.parametrize(
+    ("options", "minutes", "expected"),
+    [
+        ({}, 1, ("x0", True, False)),
+        ({"prediction": "epsilon"}, 1, ("epsilon", True, True)),
+        ({"widths": (32, 64)}, 1, ("v", False, True)),
+        ({}, 600, ("v", False, True)),
+    ],
+)
+def test_minutes_on_pictures_get_a_lean_network_that_predicts_the_picture(
+    tmp_path, options, minutes, expected
+):
+    def stop(_, text):
+        if text.startswith("step"):
+            signal.raise_signal(signal.SIGINT)
+
+    pictures = np.random.default_rng(0).integers(0, 256, (8, 16, 16, 3), np.uint8)
+    asked = Options(batch_size=2, augmentations=0, **options)
+    with pytest.raises(KeyboardInterrupt):
+        train(pictures, tmp_path / "run", Budget(minutes=minutes), asked, report=stop)
+    unet = load_trained(tmp_path / "run").unet
+    assert (unet.spec.prediction, unet.architecture.lean, unet.architecture.bypass) == expected
 
 
 def test_attention_in_bf16_has_the_gradients_of_fp32():

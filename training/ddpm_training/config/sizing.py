@@ -32,6 +32,8 @@ _ROOM_TO_CARRY = 2.5
 _ROOM_FOR_NOISE = 4
 """With patches larger than 2 × 2, the channels for each value that predicting v needs."""
 _HEAD_WIDTH = 32
+_WIDEST_FOR_MINUTES = 48
+"""Of the ladder's networks, the widest that minutes on a CPU can teach."""
 
 
 def rung(shape: Shape, first: int, blocks: int, patch: int | None = None) -> Architecture:
@@ -146,6 +148,20 @@ def _made_lean(network: Architecture) -> Architecture:
     """Half as wide again, which takes about the same time."""
     widths = tuple(3 * width // 2 for width in network.widths)
     return replace(network, widths=widths, lean=True, scale_shift=True, embedding_width=256)
+
+
+def for_minutes(shape: Shape, options: Options, work: float) -> bool:
+    """Whether the network is ours to choose, and the time allows only a narrow one."""
+    described = options.given_for(Architecture).keys() - {"dropout"}
+    if described or options.preset == "paper":
+        return False
+    return sized_network(shape, options, work).widths[0] <= _WIDEST_FOR_MINUTES
+
+
+def made_quick(network: Architecture) -> Architecture:
+    """Lean, which doubles the steps, and a level deeper, which shows it the whole picture."""
+    widths = *network.widths, network.widths[-1]
+    return replace(network, widths=widths, lean=True, scale_shift=True)
 
 
 def choose_architecture(

@@ -9,6 +9,7 @@ import torch
 from ddpm_core.arrays import Array
 from ddpm_core.codecs.codec import Codec
 from ddpm_core.codecs.latents import Latents
+from ddpm_core.codecs.sprites import Sprites
 from ddpm_core.spec import Spec
 from ddpm_training.autoencoders.autoencoder import Autoencoder
 from ddpm_training.config import planning, sizing
@@ -59,6 +60,23 @@ def checked_architecture(
     return architecture
 
 
+def _against_speckle(
+    spec: Spec, network: Architecture, options: Options, work: float
+) -> tuple[Spec, Architecture]:
+    """A briefly trained network leaves noise behind, unless it predicts x_0 and has no bypass.
+
+    It then errs towards blur, which suits pictures but would falsify measurements.
+    """
+    pictures = type(spec.codec) in (Codec, Sprites) and not spec.given
+    quick = pictures and sizing.for_minutes(spec.state_shape, options, work)
+    clean = quick or sizing.leaves_speckle(spec.channels, network)
+    if clean and spec.prediction == "v" and not options.prediction:
+        spec = replace(spec, prediction="x0")
+    if quick:
+        network = replace(sizing.made_quick(network), bypass=spec.prediction != "x0")
+    return spec, network
+
+
 def _begin(
     data: Prepared, source: Source, options: Options, session: TrainingSession, base: Trained | None
 ) -> tuple[Config, UNet]:
@@ -73,12 +91,8 @@ def _begin(
         alterations=len(FEATURES) if recipe.augmentations else int(mirrors),
         periodic=data.periodic and options.preset != "paper",
     )
-    if (
-        spec.prediction == "v"
-        and not (base or options.prediction)
-        and sizing.leaves_speckle(spec.channels, architecture)
-    ):
-        spec = replace(spec, prediction="x0")
+    if not base:
+        spec, architecture = _against_speckle(spec, architecture, options, session.work)
     torch.manual_seed(recipe.seed)
     network = UNet(spec, architecture)
     if base:
