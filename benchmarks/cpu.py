@@ -110,7 +110,7 @@ def plot(rows):
     figure.savefig(DOCS / "cpu.png", dpi=100)
 
 
-def main(only: str = "", most_gflop: float = 2000, compile: bool = True, write: bool = False):
+def main(only: str = "", most_gflop: float = 1100, compile: bool = True, write: bool = False):
     """Time each network whose name holds --only, leaving out calls of more than --most-gflop.
 
     torch.compile takes a minute for each shape, so it is timed at 8 images only.

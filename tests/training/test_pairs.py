@@ -89,6 +89,19 @@ def test_blocks_give_the_answer_that_one_run_would(upscaler, monkeypatch):
     assert 0 < apart < np.abs(whole[0].astype(int) - whole[1]).mean() / 4
 
 
+def test_a_picture_just_over_a_block_is_not_sampled_several_times(upscaler, monkeypatch):
+    def sampled(part, network, own=answers.iterates):
+        areas.append(part.noise[0, 0].size)
+        return own(part, network)
+
+    areas = []
+    monkeypatch.setattr(answers, "BLOCK", 128)
+    monkeypatch.setattr(answers, "iterates", sampled)
+    assert upscaler.arrays(given=blobs(7, (33, 35)), steps=1).shape == (1, 132, 140, 3)
+    assert len(areas) == 4
+    assert sum(areas) < 1.7 * 132 * 140
+
+
 def test_an_upscaler_starts_from_bicubic(upscaler):
     small = Image.fromarray(blobs(7, (48, 48))).resize((12, 12), Image.Resampling.BICUBIC)
     mean, spread = upscaler.mean(given=small, seed=0)

@@ -52,7 +52,7 @@ def read_mask(mask: Picture, picture: Picture, shape: Shape) -> Array:
         f"the mask is {size[0]}x{size[1]} and the picture is {height}x{width}; "
         "give them the same proportions",
     )
-    layer = read_picture(mask, (4, *size)).astype(np.int16)
+    layer = read_picture(mask, (4, *size)).astype(np.int16, order="C")
     colours, alpha = layer[:3], layer[3]
     marked = painted = alpha > alpha.max() // 2
     if painted.all():

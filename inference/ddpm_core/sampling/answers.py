@@ -1,5 +1,6 @@
 """Answers for a given picture of any size, in bounded memory, and their mean and spread."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -17,6 +18,12 @@ BLOCK = 1024
 """The side of the largest part that is sampled in one run, which keeps a dozen states."""
 
 
+def _block_side(length: int, overlap: int, stride: int) -> int:
+    """The least with which the fewest blocks cover `length`, so that little is sampled twice."""
+    count = len(spans(length, max(BLOCK, 4 * overlap), overlap, stride))
+    return stride * math.ceil((length + (count - 1) * overlap) / count / stride)
+
+
 def answers(plan: Plan, network: Network, at_once: int, report: Report) -> Iterator[Array]:
     """The values of the plan's pictures, a few at a time.
 
@@ -25,8 +32,9 @@ def answers(plan: Plan, network: Network, at_once: int, report: Report) -> Itera
     """
     assert plan.spec.given
     overlap, stride = max(plan.spec.height, plan.spec.width), plan.spec.given.factor
-    side = max(BLOCK, 4 * overlap)
-    down, across = (len(spans(each, side, overlap, stride)) for each in plan.state_shape[1:])
+    sides = plan.state_shape[1:]
+    block = _block_side(sides[0], overlap, stride), _block_side(sides[1], overlap, stride)
+    down, across = (len(spans(*each, overlap, stride)) for each in zip(sides, block, strict=True))
     done, total = 0, plan.count * down * across * len(plan.table)
 
     def sampler(rows: range) -> Callable[[Inputs], Array]:
@@ -37,15 +45,15 @@ def answers(plan: Plan, network: Network, at_once: int, report: Report) -> Itera
             classes=() if labels is None else tuple(labels),
         )
 
-        def sample(block: Inputs) -> Array:
+        def sample(cut: Inputs) -> Array:
             nonlocal done
-            part = replace(own, count=block.count, noise=block["x"], given=block["given"])
+            part = replace(own, count=cut.count, noise=cut["x"], given=cut["given"])
             for step in iterates(part, network):
-                done, state = done + block.count, step.x
+                done, state = done + cut.count, step.x
                 report(done / total, "sampling")
-            return values_of(part, range(block.count), state)
+            return values_of(part, range(cut.count), state)
 
-        return tiled(sample, (side, side), overlap, stride, 1)
+        return tiled(sample, block, overlap, stride, 1)
 
     _, height, width = plan.picture_shape
     at_once = at_once if down == across == 1 else 1
