@@ -9,9 +9,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from ddpm_core import limits
 from ddpm_core.errors import blame, check_choice, require
 from ddpm_training.autoencoders import kl, small, tiny, vq
+from ddpm_training.networks.weights import check_parameters, filled
 
 Config = dict[str, Any]
 """JSON data: a `kind`, the latents' `channels`, and for `encoder` and `decoder` the other
@@ -39,27 +39,12 @@ class Autoencoder(nn.Module):
         self.decoder: nn.Module = kind.decoder(self.channels, **config["decoder"])
 
 
-def build(config: Config) -> Autoencoder:
-    """The networks that a config describes, untrained."""
-    return Autoencoder(config)
-
-
 def with_weights(config: Config, weights: dict[str, Tensor]) -> Autoencoder:
     """The networks with stored weights, in fp32 and ready to answer."""
     with torch.device("meta"):
-        autoencoder = build(config)
-    expected = {name: value.shape for name, value in autoencoder.state_dict().items()}
-    count = sum(shape.numel() for shape in expected.values())
-    require(
-        count <= limits.PARAMETERS,
-        f"the autoencoder has {count:,} parameters; the limit is {limits.PARAMETERS:,}",
-    )
-    for name in sorted(expected.keys() | weights.keys()):
-        fits = name in weights and weights[name].shape == expected.get(name)
-        require(fits, f"its weights do not match its config at {name}")
-        require(weights[name].isfinite().all(), f"its weights are not finite at {name}")
-    autoencoder.load_state_dict({name: each.float() for name, each in weights.items()}, assign=True)
-    return autoencoder.eval().requires_grad_(False)
+        autoencoder = Autoencoder(config)
+    check_parameters(autoencoder, "autoencoder")
+    return filled(autoencoder, weights).requires_grad_(False)
 
 
 def serialise(autoencoder: Autoencoder) -> bytes:

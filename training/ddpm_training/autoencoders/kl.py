@@ -10,13 +10,10 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ddpm_training.networks.layers import Attend, Downsample, Enlarge
+from ddpm_training.networks.blocks import SelfAttention
+from ddpm_training.networks.layers import Downsample, Enlarge, conv3x3
 
 _EPS = 1e-6
-
-
-def _conv(inputs: int, outputs: int) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, padding=1)
 
 
 def _chain(**layers: nn.Module | None) -> nn.Sequential:
@@ -27,26 +24,14 @@ def _chain(**layers: nn.Module | None) -> nn.Sequential:
 class Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, groups: int) -> None:
         super().__init__()
-        self.norm1, self.conv1 = nn.GroupNorm(groups, inputs, _EPS), _conv(inputs, outputs)
-        self.norm2, self.conv2 = nn.GroupNorm(groups, outputs, _EPS), _conv(outputs, outputs)
+        self.norm1, self.conv1 = nn.GroupNorm(groups, inputs, _EPS), conv3x3(inputs, outputs)
+        self.norm2, self.conv2 = nn.GroupNorm(groups, outputs, _EPS), conv3x3(outputs, outputs)
         self.conv_shortcut = nn.Conv2d(inputs, outputs, 1) if inputs != outputs else None
 
     def forward(self, x: Tensor) -> Tensor:
         h = self.conv1(functional.silu(self.norm1(x)))
         h = self.conv2(functional.silu(self.norm2(h)))
         return (x if self.conv_shortcut is None else self.conv_shortcut(x)) + h
-
-
-class SelfAttention(nn.Module):
-    def __init__(self, width: int, groups: int) -> None:
-        super().__init__()
-        self.group_norm = nn.GroupNorm(groups, width, _EPS)
-        self.to_q, self.to_k, self.to_v, self.to_out = (nn.Conv2d(width, width, 1) for _ in "qkvo")
-        self.attend = Attend(heads=1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        h = self.group_norm(x)
-        return x + self.to_out(self.attend(self.to_q(h), self.to_k(h), self.to_v(h)))
 
 
 def _residuals(inputs: int, width: int, blocks: int, groups: int) -> nn.Sequential:
@@ -57,7 +42,7 @@ def _residuals(inputs: int, width: int, blocks: int, groups: int) -> nn.Sequenti
 def _middle(width: int, groups: int, attention: bool) -> nn.Sequential:
     return _chain(
         before=Residual(width, width, groups),
-        attention=SelfAttention(width, groups) if attention else None,
+        attention=SelfAttention(width, groups, _EPS) if attention else None,
         after=Residual(width, width, groups),
     )
 
@@ -82,12 +67,12 @@ def encoder(
         for level, width in enumerate(widths)
     ]
     return _chain(
-        conv_in=_conv(3, widths[0]),
+        conv_in=conv3x3(3, widths[0]),
         down_blocks=nn.Sequential(*levels),
         mid_block=_middle(widths[-1], groups, attention),
         conv_norm_out=nn.GroupNorm(groups, widths[-1], _EPS),
         conv_act=nn.SiLU(),
-        conv_out=_conv(widths[-1], 2 * channels if quant_conv else channels),
+        conv_out=conv3x3(widths[-1], 2 * channels if quant_conv else channels),
         quant_conv=nn.Conv2d(2 * channels, channels, 1) if quant_conv else None,
     )
 
@@ -105,16 +90,16 @@ def decoder(
         _chain(
             resnets=_residuals(widths[max(level - 1, 0)], width, blocks[level], groups),
             enlarge=Enlarge() if level < len(widths) - 1 else None,
-            upsampler=_conv(width, width) if level < len(widths) - 1 else None,
+            upsampler=conv3x3(width, width) if level < len(widths) - 1 else None,
         )
         for level, width in enumerate(widths)
     ]
     return _chain(
         post_quant_conv=nn.Conv2d(channels, channels, 1) if quant_conv else None,
-        conv_in=_conv(channels, widths[0]),
+        conv_in=conv3x3(channels, widths[0]),
         mid_block=_middle(widths[0], groups, attention),
         up_blocks=nn.Sequential(*levels),
         conv_norm_out=nn.GroupNorm(groups, widths[-1], _EPS),
         conv_act=nn.SiLU(),
-        conv_out=_conv(widths[-1], 3),
+        conv_out=conv3x3(widths[-1], 3),
     )

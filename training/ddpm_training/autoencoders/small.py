@@ -6,17 +6,13 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ddpm_training.networks.layers import Patchify, Unpatchify
-
-
-def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
+from ddpm_training.networks.layers import Patchify, Unpatchify, conv3x3
 
 
 class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.conv1, self.conv2 = _conv(width, width), _conv(width, width)
+        self.conv1, self.conv2 = conv3x3(width, width), conv3x3(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.conv2(functional.silu(self.conv1(x)))
@@ -32,15 +28,15 @@ def factor(levels: int) -> int:
 
 def encoder(channels: int, widths: Sequence[int], blocks: Sequence[int]) -> nn.Sequential:
     """Each level halves the map. None works at full size, where it would cost the most."""
-    layers = [Patchify(2), _conv(12, widths[0]), _level(widths[0], blocks[0])]
+    layers = [Patchify(2), conv3x3(12, widths[0]), _level(widths[0], blocks[0])]
     for (finer, width), count in zip(pairwise(widths), blocks[1:], strict=True):
-        layers += [_conv(finer, width, stride=2), _level(width, count)]
-    return nn.Sequential(*layers, _conv(widths[-1], channels))
+        layers += [conv3x3(finer, width, stride=2), _level(width, count)]
+    return nn.Sequential(*layers, conv3x3(widths[-1], channels))
 
 
 def decoder(channels: int, widths: Sequence[int], blocks: Sequence[int]) -> nn.Sequential:
     """Levels are listed as for the encoder, finest first. Each ends in a sub-pixel convolution."""
-    layers: list[nn.Module] = [_conv(channels, widths[-1])]
+    layers: list[nn.Module] = [conv3x3(channels, widths[-1])]
     for (finer, width), count in reversed(list(zip(pairwise([3, *widths]), blocks, strict=True))):
-        layers += [_level(width, count), _conv(width, 4 * finer), Unpatchify(2)]
+        layers += [_level(width, count), conv3x3(width, 4 * finer), Unpatchify(2)]
     return nn.Sequential(*layers)

@@ -10,18 +10,18 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ddpm_training.networks.layers import Enlarge
-
-
-def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
+from ddpm_training.networks.layers import Enlarge, conv3x3
 
 
 class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.conv = nn.Sequential(
-            _conv(width, width), nn.ReLU(), _conv(width, width), nn.ReLU(), _conv(width, width)
+            conv3x3(width, width),
+            nn.ReLU(),
+            conv3x3(width, width),
+            nn.ReLU(),
+            conv3x3(width, width),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -35,18 +35,18 @@ def factor(levels: int) -> int:
 def encoder(channels: int, width: int, blocks: Sequence[int]) -> nn.Sequential:
     layers: list[nn.Module] = []
     for level, count in enumerate(blocks):
-        layers.append(_conv(width, width, stride=2) if level else _conv(3, width))
+        layers.append(conv3x3(width, width, stride=2) if level else conv3x3(3, width))
         layers += [Residual(width) for _ in range(count)]
-    layers.append(_conv(width, channels))
+    layers.append(conv3x3(width, channels))
     return nn.Sequential(OrderedDict(to_unit=nn.Conv2d(3, 3, 1), layers=nn.Sequential(*layers)))
 
 
 def decoder(channels: int, width: int, blocks: Sequence[int]) -> nn.Sequential:
     """Levels are listed in the order in which they run, coarsest first."""
-    layers: list[nn.Module] = [_conv(channels, width), nn.ReLU()]
+    layers: list[nn.Module] = [conv3x3(channels, width), nn.ReLU()]
     for level, count in enumerate(blocks):
-        layers += [Enlarge(), _conv(width, width)] if level else []
+        layers += [Enlarge(), conv3x3(width, width)] if level else []
         layers += [Residual(width) for _ in range(count)]
-    layers.append(_conv(width, 3))
+    layers.append(conv3x3(width, 3))
     shrink = nn.Conv2d(channels, channels, 1)
     return nn.Sequential(OrderedDict(shrink=shrink, tanh=nn.Tanh(), layers=nn.Sequential(*layers)))

@@ -64,11 +64,11 @@ class ResidualUp(Residual):
 
 
 class SelfAttention(nn.Module):
-    def __init__(self, width: int, groups: int, architecture: Architecture) -> None:
+    def __init__(self, width: int, groups: int, eps: float, head_width: int | None = None) -> None:
         super().__init__()
-        head_width = architecture.head_width or width
+        head_width = head_width or width
         require(width % head_width == 0, f"{width} channels do not make heads of {head_width}")
-        self.group_norm = nn.GroupNorm(groups, width, architecture.eps) if groups else nn.Identity()
+        self.group_norm = nn.GroupNorm(groups, width, eps) if groups else nn.Identity()
         self.to_q, self.to_k, self.to_v, self.to_out = (nn.Conv2d(width, width, 1) for _ in "qkvo")
         self.attend = Attend(width // head_width)
 
@@ -93,7 +93,8 @@ class Level(nn.Module):
         groups = architecture.groups if attention_groups is None else attention_groups
         self.resnets = nn.ModuleList(Residual(each, width, architecture) for each in inputs)
         self.attentions = nn.ModuleList(
-            SelfAttention(width, groups, architecture) for _ in range(attentions)
+            SelfAttention(width, groups, architecture.eps, architecture.head_width)
+            for _ in range(attentions)
         )
         self.rescale = nn.Identity() if gain == 1 else Rescale(gain)
 

@@ -11,6 +11,10 @@ _FEW_POSITIONS = 256
 """Up to here, attention's whole matrix of weights takes little memory."""
 
 
+def conv3x3(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
+
+
 class Sinusoid(nn.Module):
     """The timestep as sines and cosines (Vaswani et al. 2017, section 3.5)."""
 

@@ -7,8 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ddpm_core import limits
-from ddpm_core.errors import require
 from ddpm_core.spec import Spec
 from ddpm_training.networks.architecture import Architecture
 from ddpm_training.networks.blocks import ACTIVATIONS, Level, ResidualDown, ResidualUp
@@ -22,6 +20,7 @@ from ddpm_training.networks.layers import (
     Unpatchify,
 )
 from ddpm_training.networks.lean import LeanLevels
+from ddpm_training.networks.weights import check_parameters, filled
 from ddpm_training.networks.winograd import Convolution
 
 _ALTERATION_GAIN = 2
@@ -255,21 +254,10 @@ def outline(spec: Spec, architecture: Architecture) -> UNet:
     """The network without memory for its weights, refused if it is too large to export."""
     with torch.device("meta"):
         unet = UNet(spec, architecture)
-    count = sum(weight.numel() for weight in unet.parameters())
-    require(
-        count <= limits.PARAMETERS,
-        f"the network has {count:,} parameters; the limit is {limits.PARAMETERS:,}",
-    )
+    check_parameters(unet, "network")
     return unet
 
 
 def with_weights(spec: Spec, architecture: Architecture, weights: dict[str, Tensor]) -> UNet:
     """The network with stored weights, ready to answer."""
-    unet = outline(spec, architecture)
-    expected = {name: value.shape for name, value in unet.state_dict().items()}
-    for name in sorted(expected.keys() | weights.keys()):
-        fits = name in weights and weights[name].shape == expected.get(name)
-        require(fits, f"its weights do not match its config at {name}")
-        require(weights[name].isfinite().all(), f"its weights are not finite at {name}")
-    unet.load_state_dict({name: value.float() for name, value in weights.items()}, assign=True)
-    return unet.eval()
+    return filled(outline(spec, architecture), weights)
