@@ -27,7 +27,7 @@ def peer_network(size, channels, widths, given=0):
     return unet.to(memory_format=torch.channels_last)
 
 
-def train_peer(unet, draw, seconds):
+def train_peer(unet, draw, seconds, prediction="epsilon"):
     """With a rate of 1e-3 and averaged weights. Only the loop is timed.
 
     `draw()` gives a batch of pictures in −1…1, and then any that the network is given beside them.
@@ -44,7 +44,9 @@ def train_peer(unet, draw, seconds):
         t, noise = torch.randint(1000, (len(clean),)), torch.randn_like(clean)
         with autocast():
             answer = unet(torch.cat([scheduler.add_noise(clean, noise, t), *given], 1), t).sample
-        torch.nn.functional.mse_loss(answer.float(), noise).backward()
+        torch.nn.functional.mse_loss(
+            answer.float(), noise if prediction == "epsilon" else clean
+        ).backward()
         torch.nn.utils.clip_grad_norm_(unet.parameters(), 1)
         optimiser.step()
         optimiser.zero_grad()
@@ -53,18 +55,19 @@ def train_peer(unet, draw, seconds):
     return unet.eval()
 
 
-def save_peer(unet, folder):
+def save_peer(unet, folder, prediction="epsilon"):
     """As a pipeline that ddpm-export takes."""
     plain = unet.to(memory_format=torch.contiguous_format)
-    DDPMPipeline(plain, DDPMScheduler()).save_pretrained(folder)
+    DDPMPipeline(plain, DDPMScheduler(prediction_type=prediction)).save_pretrained(folder)
 
 
-def train_peer_on(pixels, widths, seconds, folder):
+def train_peer_on(pixels, widths, seconds, folder, prediction="epsilon"):
     """On (N, C, H, W) bytes."""
     random, (_, channels, *size) = np.random.default_rng(0), pixels.shape
     unet = train_peer(
         peer_network(size, channels, widths),
         lambda: [to_values(random.choice(pixels, BATCH))],
         seconds,
+        prediction,
     )
-    save_peer(unet, folder)
+    save_peer(unet, folder, prediction)

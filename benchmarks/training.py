@@ -23,6 +23,7 @@ from ddpm_training.evaluation.features import load_dinov2
 TANGO = "/usr/share/icons/Tango/32x32"
 """From Debian's tango-icon-theme."""
 REFERENCE = 2000
+PEERS = {"diffusers, tuned": "epsilon", "diffusers, predicting x_0": "sample"}
 SAMPLERS = {
     "30 ancestral steps": {"sampler": "ddpm", "steps": 30},
     "20 solver steps": {"sampler": "multistep"},
@@ -33,8 +34,10 @@ def contest(title, data, shape, seconds, shares, count, scorer, scratch):
     source = find_source(data)
     pictures = read_pictures(source, shape, scratch, held_out_share=source.share_to_hold_out())
     pixels = pictures.pixels[pictures.training]
-    distance, runs = scorer(pixels), {("diffusers, tuned", seconds): scratch / f"{title}-peer"}
-    train_peer_on(pixels, (32, 64, 64), seconds, *runs.values())
+    distance, runs = scorer(pixels), {}
+    for name, prediction in PEERS.items():
+        runs[name, seconds] = run = scratch / f"{title}-{prediction}"
+        train_peer_on(pixels, (32, 64, 64), seconds, run, prediction)
     for share in shares:
         run = scratch / f"{title}-{share}"
         runs[

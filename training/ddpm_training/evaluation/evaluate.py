@@ -159,6 +159,8 @@ def _bits(pipeline: Pipeline, plan: Plan, pixels: Array, report: Report) -> floa
     if spec.needs_class:
         log.info('bits per dimension are left out, since the model has no answer for "no class"')
         return None
+    if spec.prediction == "x0":
+        log.info("the model predicts x_0, which makes its bits per dimension a very loose bound")
     network = pipeline.engine.network(min(len(pixels), AT_ONCE))
     return bits_per_dimension(network, spec, pixels, report, plan.settings.get("variance"))
 
