@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ddpm_core.images.animation import MAX_FRAMES
+from ddpm_core.images.animation import MAX_FRAMES, encode_animation
 from ddpm_core.sampling.execution import Step, iterates
 from ddpm_core.sampling.resolution import resolve
 from ddpm_core.spec import Spec
+from ddpm_inference import Pipeline
 from ddpm_inference.output.film import Film
 from tests.core import mixture
 
@@ -37,3 +38,12 @@ def test_the_last_frame_is_the_picture_beside_itself(film, suffix, kind):
     last = np.asarray(image.convert("L"))[::zoom, ::zoom]
     assert np.array_equal(last[:, :16], film.frames[-1].sheets[0][0])
     assert np.array_equal(last[:, -16:], film.frames[-1].sheets[1][0])
+
+
+def test_a_large_gif_keeps_each_frame_near_its_colours():
+    sheets = [each.resize((400, 200)) for each in Pipeline.load("flowers", "cpu").sample(3, seed=0)]
+    image = Image.open(io.BytesIO(encode_animation(".gif", sheets)))
+    assert image.n_frames == len(sheets)
+    for index, sheet in enumerate(sheets):
+        image.seek(index)
+        assert np.abs(np.float32(image.convert("RGB")) - np.float32(sheet)).mean() < 6

@@ -39,9 +39,12 @@ def encode_animation(
         to_image(enlarged(on_white(to_pixels(image)[None])[0], _SMALLEST_WIDTH)) for image in images
     ]
     buffer, times = io.BytesIO(), [*durations.astype(int).tolist(), _LAST_MILLISECONDS]
-    options = _FORMATS[suffix.lower()]
-    if "lossless" in options and images[0].width >= _SMALLEST_WIDTH:
+    options, large = _FORMATS[suffix.lower()], images[0].width >= _SMALLEST_WIDTH
+    if large and "lossless" in options:
         options = options | {"lossless": False, "quality": 85}  # noise does not compress
+    if large and options["format"] == "GIF" and frames[0].mode == "RGB":
+        # The default, median cut, is a little truer and fifty times slower. The last frame gets it.
+        frames[:-1] = [each.quantize(method=Image.Quantize.FASTOCTREE) for each in frames[:-1]]
     frames[0].save(
         buffer, save_all=True, append_images=frames[1:], duration=times, loop=0, **options
     )

@@ -157,7 +157,8 @@ class Portable:
         return node.reshape(node("Transpose", nearest, perm=[0, 2, 1]), 0, *layer.shape)
 
     def patchify(self, layer: Layer, x: Any) -> Any:
-        patch = layer.settings["patch"]
+        if (patch := layer.settings["patch"]) == 1:
+            return x
         channels, height, width = self.shapes[layer.inputs[0]]
         if height % patch or width % patch:
             x = self.node("Pad", x, [0] * 6 + [-height % patch, -width % patch])
@@ -166,7 +167,8 @@ class Portable:
         return self.node.reshape(moved, 0, *layer.shape)
 
     def unpatchify(self, layer: Layer, x: Any) -> Any:
-        patch = layer.settings["patch"]
+        if (patch := layer.settings["patch"]) == 1:
+            return x
         pixels = self.node("DepthToSpace", x, blocksize=patch, mode="CRD")
         return self._cropped(layer, pixels, patch, [2, 3])
 

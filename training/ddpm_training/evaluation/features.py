@@ -17,7 +17,8 @@ from ddpm_core.progress import Report
 MODEL = "facebook/dinov2-small"
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 """ImageNet's, which DINOv2 expects."""
-_BATCH = 25
+_BATCH, _BATCH_IN_CACHE = 25, 8
+"""The second is for DINOv2 at full size on a CPU, where it is a fifth faster."""
 FULL_SIDE = 224
 
 
@@ -35,12 +36,14 @@ def input_side(height: int, width: int) -> int:
 
 
 @torch.no_grad()
-def in_batches(network: Callable[[Array], Array], pixels: Pixels, report: Report) -> Array:
+def in_batches(
+    network: Callable[[Array], Array], pixels: Pixels, report: Report, size: int = _BATCH
+) -> Array:
     """The features that `network` finds in each picture, as it looks on white."""
     found = []
-    for start in range(0, len(pixels), _BATCH):
+    for start in range(0, len(pixels), size):
         report(start / len(pixels), "extracting features")
-        batch = np.stack([pixels[i] for i in range(len(pixels))[start : start + _BATCH]])
+        batch = np.stack([pixels[i] for i in range(len(pixels))[start : start + size]])
         found.append(network(on_white(batch)))
     return np.concatenate(found)
 
@@ -61,4 +64,5 @@ def load_dinov2(device: torch.device, side: int) -> Callable[[Pixels, Report], A
         x = functional.interpolate(x, side, mode="bicubic", antialias=True)
         return network((x.clamp(0, 1) - mean) / spread).pooler_output.cpu().numpy()
 
-    return partial(in_batches, features)
+    large = device.type == "cpu" and side == FULL_SIDE
+    return partial(in_batches, features, size=_BATCH_IN_CACHE if large else _BATCH)
