@@ -19,9 +19,8 @@ from ddpm_inference.model.model import StoredNetwork
 _VALUES_IN_CACHE = 2_400_000
 """A piece's largest map should hold about this many floats."""
 _MOST_IN_PIECE = 16
-_FLOPS_WORTH_TUNING = 1.5e9
-"""For a core in a call. Below it, the tuned graph's many nodes cost more than they save.
-A stream needs only half as much, since none of its nodes waits for another core."""
+_FLOPS_WORTH_TUNING = 8e8
+"""For a core in a call. Below it, the tuned graph's many nodes cost more than they save."""
 _FEW_ROWS, _CODEC_HANDICAP = 4, 100
 """A codec's network runs once for a picture, so for fewer rows only a heavy one repays tuning."""
 
@@ -49,8 +48,7 @@ class CpuEngine:
         # Streams need no waiting between layers, so they win as soon as most cores get one.
         streams = rows > max(1, self.cores // 2)
         handicap = 1 if self.stored.signature.others or rows >= _FEW_ROWS else _CODEC_HANDICAP
-        least = handicap * _FLOPS_WORTH_TUNING / (2 if streams else 1)
-        tuned = min(rows / self.cores, self._piece) * self._flops >= least
+        tuned = min(rows / self.cores, self._piece) * self._flops >= handicap * _FLOPS_WORTH_TUNING
         if (streams, tuned) not in self._graphs:  # other calls need not wait for a new graph
             with self._deriving:
                 if (streams, tuned) not in self._graphs:
