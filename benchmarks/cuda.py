@@ -99,8 +99,8 @@ def training(device, steps, compiled):
 
 
 def checks():
-    tests = DOCS.parent / "tests" / "inference" / "test_gpu.py"
-    words = sys.executable, "-m", "pytest", "-q", "-n0", "-rfs", "--tb=short", tests
+    tests = sorted(DOCS.parent.glob("tests/*/test_gpu*.py"))
+    words = sys.executable, "-m", "pytest", "-q", "-n0", "-rfs", "--tb=short", *tests
     return subprocess.run(words, check=False).returncode
 
 

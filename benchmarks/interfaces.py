@@ -1,4 +1,4 @@
-"""The same jobs through the command, Python and the demo, on small and large inputs."""
+"""The same jobs through the command, Python, the demo and standalone files, small and large."""
 
 import base64
 import os
@@ -14,7 +14,9 @@ from gradio_client import Client
 from PIL import Image
 
 from benchmarks.harness import command, publish, timed
+from ddpm_core.diffusion.noise import start_noise
 from ddpm_inference import Pipeline
+from ddpm_inference.backends.runtime import CPU, ort
 
 TRAINED = {
     "upscaler": "photos --task upscale4",
@@ -78,6 +80,14 @@ def demo_request(request):
     )
 
 
+def standalone_call(model, spec, count):
+    """As a program would make it that has only ONNX Runtime."""
+    command("ddpm-export", model, "--standalone", "-o", "standalone.onnx", "--overwrite")
+    session = ort.InferenceSession("standalone.onnx", providers=[CPU])
+    inputs = {"noise": start_noise(range(count), spec.state_shape)}
+    return partial(session.run, None, inputs | spec.condition(np.zeros(count, int)))
+
+
 def best_of_two(function):
     return f"{min(timed(function) for _ in range(2)):.2f}"
 
@@ -92,6 +102,8 @@ def rows(client):
         row["Python"] = best_of_two(partial(load(model).arrays, **request))
         if asked := demo_request(request):
             row["demo"] = best_of_two(partial(client.predict, model=name, **asked))
+        if list(request) == ["n"]:
+            row["standalone"] = best_of_two(standalone_call(model, load(model).spec, request["n"]))
         yield row
 
 

@@ -2,7 +2,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 
 from ddpm_core.images.pixels import psnr, to_values
@@ -13,7 +12,7 @@ from ddpm_inference.backends.gpu import HALF_TOLERANCE
 from ddpm_inference.model.probe import relative_error
 from ddpm_training.networks.adapter import numpy_network
 from tests.inference.strategies import unets
-from tests.support import assert_same_pictures, inputs, model_of, succeed, write_pictures
+from tests.support import assert_same_pictures, inputs, model_of
 
 pytestmark = pytest.mark.skipif(not doctor.gpu_present(), reason="needs an NVIDIA GPU")
 
@@ -61,15 +60,3 @@ def test_a_run_that_stays_on_the_card_gives_the_cpus_pictures(monkeypatch, caplo
     )
     assert psnr(found, exact).mean() > 40
     assert "from the host" not in caplog.text
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs PyTorch with CUDA")
-@pytest.mark.parametrize("precision", ["auto", "fp16"])
-def test_mixed_precision_training_resumes_exports_and_distils(tmp_path, precision):
-    for steps in (20, 40):
-        options = "--steps", steps, "--device", "cuda", "--precision", precision
-        succeed(
-            "ddpm-train", write_pictures(tmp_path / "data"), "-o", "run", *options, cwd=tmp_path
-        )
-    assert "agrees with PyTorch" in succeed("ddpm-export", "run", "--no-fit", cwd=tmp_path).stderr
-    succeed("ddpm-distill", "run", "-o", "quick", *options, cwd=tmp_path)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -17,7 +18,7 @@ from ddpm_training.data.augmentation import Versions
 from ddpm_training.data.batches import batches, draw_batch
 from ddpm_training.data.examples import Examples
 from ddpm_training.loop import devices
-from ddpm_training.loop.hardware import start_hardware
+from ddpm_training.loop.hardware import Hardware, start_hardware
 from ddpm_training.loop.objectives import denoising
 from ddpm_training.loop.optimisation import Optimisation
 from ddpm_training.networks.adapter import OnDevice, numpy_network, resident_network
@@ -86,6 +87,27 @@ def test_a_step_whose_gradient_is_not_finite_moves_nothing():
     before = moving_parts(learner)
     assert descend(learner, 2, lambda *parts: OBJECTIVE(*parts) * torch.inf).isnan()
     torch.testing.assert_close(moving_parts(learner), before, rtol=0, atol=0)
+
+
+def test_the_step_in_which_graphs_are_recorded_is_a_plain_one(monkeypatch):
+    """Here, recording runs the kernels and replaying does nothing, which is right for one step."""
+
+    def weights(replays):
+        torch.manual_seed(0)
+        network, recipe = UNet(CLASSES, replace(TINY, bypass=True)), replace(DEFAULT, batch_size=4)
+        monkeypatch.setattr(Hardware, "replays", replays)
+        learner = Optimisation(network, recipe, start_hardware("cpu"))
+        for step in (1, 2, 3):
+            descend(learner, step)
+        return learner.state()
+
+    replayed = []
+    graph = SimpleNamespace(replay=lambda: replayed.append(True))
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: graph)
+    monkeypatch.setattr(torch.cuda, "graph_pool_handle", tuple)
+    monkeypatch.setattr(torch.cuda, "graph", lambda *_, **__: nullcontext())
+    torch.testing.assert_close(weights(True), weights(False))
+    assert len(replayed) == 3
 
 
 def test_fp16_scales_the_loss_so_that_small_gradients_survive():

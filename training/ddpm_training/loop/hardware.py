@@ -50,6 +50,11 @@ class Hardware:
         tools = importlib.util.find_spec("triton") and shutil.which("cc")
         return self.device.type == "cuda" and bool(tools)
 
+    @property
+    def replays(self) -> bool:
+        """Whether steps can be CUDA graphs. Those would hide the gradients from other processes."""
+        return self.device.type == "cuda" and self.accelerator.num_processes == 1
+
     def autocast(self) -> torch.autocast:
         half = torch.float16 if self.precision == "fp16" else torch.bfloat16
         return torch.autocast(self.device.type, half, enabled=self.precision != "fp32")

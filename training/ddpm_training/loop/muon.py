@@ -60,7 +60,6 @@ class Muon(torch.optim.Optimizer):
                 state["momentum"] = torch.zeros_like(gradient)
             momentum = state["momentum"].lerp_(gradient, moving * (1 - group["momentum"]))
             ahead = gradient.lerp_(momentum, group["momentum"])
-            updates = orthogonalise(ahead).mul_(moving)
             rate = group["lr"] * max(1, ahead.shape[1] / ahead.shape[2]) ** 0.5
-            for weight, update in zip(weights, updates, strict=True):
-                _rows(weight).sub_(update, alpha=rate)
+            updates = orthogonalise(ahead).mul_(moving * rate)
+            torch._foreach_sub_(list(map(_rows, weights)), updates.unbind())

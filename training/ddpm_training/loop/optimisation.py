@@ -13,7 +13,8 @@ from ddpm_core.progress import log
 from ddpm_training.data.batches import Batch
 from ddpm_training.loop.hardware import Hardware
 from ddpm_training.loop.muon import Muon
-from ddpm_training.loop.objectives import Objective
+from ddpm_training.loop.objectives import Objective, TorchNetwork
+from ddpm_training.loop.replay import Replayed, ReplayedNetwork
 from ddpm_training.networks.unet import UNet
 from ddpm_training.recipe import Recipe
 
@@ -42,7 +43,9 @@ class Optimisation:
         self._weights: list[Tensor] = list(network.parameters())
         self._averages: list[Tensor] = list(self.average.parameters())
         self._eager = accelerator.prepare(network)
-        self._forward = torch.compile(self._eager) if compiled else self._eager
+        self._replays = hardware.replays and accumulate == 1
+        self._use(torch.compile(self._eager) if compiled else self._eager)
+        self._move = Replayed(self._update) if self._replays else self._update
         # Small gradients vanish in fp16 unless the loss is scaled up.
         self._scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
 
@@ -53,7 +56,16 @@ class Optimisation:
             hidden = {id(w): w for name, w in named if w.ndim == 4 and not name.endswith(ends)}
             rest, betas = [w for w in self._weights if id(w) not in hidden], (0.9, 0.99)
             self._optimisers["muon"] = Muon(hidden.values(), 0)
-        self._optimisers["adam"] = torch.optim.Adam(rest, 0, betas, fused=True)
+        self._optimisers["adam"] = torch.optim.Adam(
+            rest, 0, betas, fused=True, capturable=self._replays
+        )
+
+    def _use(self, module: TorchNetwork) -> None:
+        def answer(**inputs: Tensor) -> Tensor:
+            with self.hardware.autocast():
+                return module(**inputs)
+
+        self._answer = ReplayedNetwork(answer, self.network) if self._replays else answer
 
     def descend(self, objective: Objective, batch: Batch, step: int) -> Tensor:
         """Take step number `step`, from 1, on this process's rows of its batch.
@@ -65,23 +77,20 @@ class Optimisation:
         except TorchDynamoException as error:
             cause = str(error).strip().partition("\n")[0]
             log.warning(f"torch.compile failed, so training goes on without it: {cause}")
-            self._forward = self._eager
+            self._use(self._eager)
             loss = self._differentiate(objective, batch, step)
         scale = self._scaler.scale(torch.ones_like(loss))
-        for optimiser in self._optimisers.values():
-            self._scaler.unscale_(optimiser)
-        # Gradients are the same in every process, so all agree to skip a step.
-        norm = torch.nn.utils.clip_grad_norm_(self._weights, self.recipe.gradient_clip)
-        self._update(step, skipped := ~norm.isfinite())
-        self._scaler.update()
+        skipped = self._move(rate=loss.new_full((), self.recipe.rate(step)))
+        with torch.no_grad():
+            torch._foreach_lerp_(self._averages, self._weights, 1 - self.recipe.ema_decay(step))
         # While the scale can still come down, an overflow is no failure.
         return loss.masked_fill(skipped & (scale <= 1), torch.nan)
 
     def _differentiate(self, objective: Objective, batch: Batch, step: int) -> Tensor:
         accelerator = self.hardware.accelerator
         torch.manual_seed(hash((self.recipe.seed, step, accelerator.process_index)))  # for dropout
-        for weight in self._weights:
-            weight.grad = None
+        if not self._replays:
+            self.network.zero_grad()
         loss = batch.clean.new_zeros(())
         for index in range(self.accumulate):
             part, last = batch.part(index, self.accumulate), index == self.accumulate - 1
@@ -90,24 +99,28 @@ class Optimisation:
                 share = objective(self._answer, part) * portion
                 self._scaler.scale(share).backward()
             loss += share.detach()
+        if isinstance(self._answer, ReplayedNetwork):
+            self._answer.backward()
         return loss
 
-    def _answer(self, **inputs: Tensor) -> Tensor:
-        with self.hardware.autocast():
-            return self._forward(**inputs)
-
     @torch.no_grad()
-    def _update(self, step: int, skipped: Tensor) -> None:
-        """The device itself passes over a step, so the host need not ask it whether to."""
+    def _update(self, rate: Tensor) -> Tensor:
+        """Returns whether it skipped the step. The device decides that, so the host never waits."""
+        for optimiser in self._optimisers.values():
+            self._scaler.unscale_(optimiser)
+        # Gradients are the same in every process, so all agree to skip a step.
+        norm = torch.nn.utils.clip_grad_norm_(self._weights, self.recipe.gradient_clip)
+        skipped = ~norm.isfinite()
         for weight in self._weights:
             if weight.grad is not None:
                 weight.grad.nan_to_num_(0, 0, 0)
         for name, optimiser in self._optimisers.items():
             share = _ADAM_SHARE if name != self.recipe.optimiser else 1
-            optimiser.param_groups[0]["lr"] = share * self.recipe.rate(step)
+            optimiser.param_groups[0]["lr"] = share * rate
             optimiser.found_inf = skipped.float()  # type: ignore[attr-defined]
             optimiser.step()
-        torch._foreach_lerp_(self._averages, self._weights, 1 - self.recipe.ema_decay(step))
+        self._scaler.update()
+        return skipped
 
     def state(self) -> dict[str, Tensor]:
         """All that resuming needs, by name."""
