@@ -24,16 +24,16 @@ class Replayed:
 
     def __call__(self, **inputs: Tensor) -> Any:
         self._calls += 1
+        if self._calls == 1:
+            self._inputs = {name: torch.empty_like(each) for name, each in inputs.items()}
+        for name, each in inputs.items():
+            self._inputs[name].copy_(each)
         if self._calls <= _WARM_UP:
-            return self._function(**inputs)
+            return self._function(**self._inputs)
         if self._calls == _WARM_UP + 1:
-            self._inputs = {name: each.clone() for name, each in inputs.items()}
             # The thread that feeds the batches goes on using the card meanwhile.
             with torch.cuda.graph(self._graph, self._pool, capture_error_mode="thread_local"):
                 self._result = self._function(**self._inputs)
-        else:  # not while recording, since autograd refuses inputs that were written to
-            for name, each in inputs.items():
-                self._inputs[name].copy_(each)
         self._graph.replay()
         return self._result
 
