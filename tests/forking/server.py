@@ -18,9 +18,15 @@ import tempfile
 LONGEST_MESSAGE = 2**20
 
 
+def heed_signals():
+    """A shell's background jobs inherit an ignored SIGINT, and nohup's an ignored SIGHUP."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def prepare_child(file_bytes, memory_bytes):
     """What every command's process does before it starts, whether it is forked or fresh."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
+    heed_signals()
     for kind, limit in ((resource.RLIMIT_FSIZE, file_bytes), (resource.RLIMIT_DATA, memory_bytes)):
         if limit:
             resource.setrlimit(kind, (limit, limit))

@@ -28,6 +28,7 @@ from ddpm_training.runs.checkpoint import read_tensors
 from ddpm_training.runs.run_folder import checkpoints
 from ddpm_training.runs.trained import find_checkpoint, load_trained
 from ddpm_training.train import train
+from tests.forking.server import heed_signals
 from tests.support import inputs, model_of, random_unet, succeed, write_pictures
 
 SMALL = Options(widths=(16, 16), batch_size=8)
@@ -117,6 +118,7 @@ def test_minutes_on_pictures_get_a_lean_network_that_predicts_the_picture(
 
     pictures = np.random.default_rng(0).integers(0, 256, (8, 16, 16, 3), np.uint8)
     asked = Options(batch_size=2, augmentations=0, **options)
+    heed_signals()
     with pytest.raises(KeyboardInterrupt):
         train(pictures, tmp_path / "run", Budget(minutes=minutes), asked, report=stop)
     unet = load_trained(tmp_path / "run").unet
