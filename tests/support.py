@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import struct
 import subprocess
 import sys
 import time
@@ -66,6 +67,11 @@ def write_pictures(folder, count=24, size=(8, 8), seed=0):
         image.paste(tuple(random.integers(0, 256, 3)), (2, 2, 6, 6))
         image.save(folder / f"{index}.png")
     return folder
+
+
+def idx(array):
+    """Bytes as MNIST's files hold them."""
+    return struct.pack(f">I{array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
 
 
 def start(*words, cwd=None, file_bytes=None, memory_bytes=None, env=None, errors=subprocess.PIPE):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ddpm_inference import DdpmError, Pipeline
-from ddpm_inference.backends import devices, webgpu
+from ddpm_inference.backends import devices, gpu, webgpu
 from ddpm_inference.backends.runtime import Session, ort
 from ddpm_inference.backends.thread import GPU_THREAD
 from ddpm_inference.standalone import resident
@@ -111,6 +111,15 @@ def test_auto_takes_only_a_real_gpu_that_is_measured_to_be_faster(monkeypatch):
     monkeypatch.setattr(webgpu, "is_software", lambda _: False)
     assert chosen({"cpu": 2, "webgpu": 1}) == "webgpu"
     assert chosen({"cpu": 1, "webgpu": 2}) == "cpu"
+
+
+def test_a_gpu_that_fails_in_the_race_is_passed_over_aloud(monkeypatch, caplog):
+    monkeypatch.setattr(devices.doctor, "gpu_present", lambda: False)
+    monkeypatch.setattr(devices, "_FLOPS_WORTH_A_RACE", 0)
+    monkeypatch.setattr(webgpu, "is_software", lambda _: False)
+    monkeypatch.setattr(gpu, "attempted", lambda _: (None, "the device was lost"))
+    assert Pipeline(model("autoguided")).engine.describe(1).startswith("cpu")
+    assert "the CPU is used instead: webgpu failed: the device was lost" in caplog.text
 
 
 def test_a_forked_child_is_told_to_use_spawn(pipelines):

@@ -5,6 +5,7 @@ import torch
 from PIL import Image
 from scipy import ndimage
 
+from ddpm_core.diffusion.noise import start_noise
 from ddpm_core.errors import DdpmError
 from ddpm_export.export import export
 from ddpm_inference import Pipeline
@@ -124,6 +125,36 @@ def test_arrays_pair_by_position_and_integers_come_back_as_integers(tmp_path):
     found = pipeline.arrays(given=tmp_path / "new.npy")[0, ..., 0]
     assert found.dtype == np.int16
     assert np.abs(found - (1000 * new[0] - 500 * new[2])).max() < 10
+    tifffile.imwrite(tmp_path / "new.tif", new, photometric="minisblack", planarconfig="separate")
+    from_npy, from_tiff = (pipeline.arrays(given=each, seed=0) for each in tmp_path.glob("new.*"))
+    assert np.array_equal(from_npy, from_tiff)
+
+
+@pytest.mark.parametrize("arrays", [True, False], ids=["arrays", "deep pictures"])
+def test_a_spread_has_the_units_of_its_answers(tmp_path, arrays):
+    given, answers = np.random.default_rng(0).normal(0, 1, (2, 6, 12, 12)).astype(np.float32)
+    answers = 500 + 40 * answers
+    if not arrays:
+        (tmp_path / "data").mkdir()
+        for index, each in enumerate(answers):
+            tifffile.imwrite(tmp_path / "data" / f"{index}.tif", each)
+    data = answers if arrays else tmp_path / "data"
+    train(data, tmp_path / "run", Budget(steps=2), SMALL, given=given)
+    pipeline = Pipeline(model_of(load_trained(tmp_path / "run").unet), "cpu")
+    noise = start_noise(range(0, 8, 2), (1, 12, 12))
+    samples = pipeline.arrays(given=given[0], noise=np.concatenate([noise, -noise]))
+    _, spread = pipeline.mean(8, given=given[0], seed=0)
+    assert spread.mean() == pytest.approx(samples.std(0).mean(), rel=0.02)
+
+
+def test_fine_tuning_takes_the_new_arrays_units_and_needs_as_many_channels(tmp_path):
+    train(STACK, tmp_path / "base", Budget(steps=2), SMALL)
+    options = Options(start_from=tmp_path / "base", batch_size=4)
+    train(300 + STACK / 1e4, tmp_path / "tuned", Budget(steps=2), options)
+    found = Pipeline(model_of(load_trained(tmp_path / "tuned").unet), "cpu").arrays(8, seed=0)
+    assert found.mean() == pytest.approx(300, abs=0.05) and 0.03 < found.std() < 0.3
+    with pytest.raises(DdpmError, match="has 5 channels"):
+        train(STACK[:, :2], tmp_path / "other", Budget(steps=2), options)
 
 
 def smooth_fields(mode, count=40, side=16):

@@ -3,7 +3,6 @@ import gzip
 import io
 import logging
 import shutil
-import struct
 
 import datasets
 import numpy as np
@@ -23,14 +22,10 @@ from ddpm_training.data.dataset import read_pictures
 from ddpm_training.data.examples import examples_of
 from ddpm_training.data.sources.find import find_source
 from ddpm_training.data.survey import survey
-from tests.support import write_pictures
+from tests.support import idx, write_pictures
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 5), np.uint8)
 LABELS = np.arange(30, dtype=np.uint8) % 3 + 1
-
-
-def idx(array):
-    return struct.pack(f">I{array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
 
 
 def test_a_folder_as_people_have_it(tmp_path, caplog):

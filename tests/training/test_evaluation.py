@@ -124,6 +124,23 @@ def test_the_bound_takes_its_own_count_and_the_samplers_variance(tiny, split):
     assert bound(needing_class) == (0, None)
 
 
+def test_real_pictures_are_judged_at_their_own_size_and_not_at_a_small_models(
+    tiny, tmp_path, monkeypatch
+):
+    def extract(pictures, _):
+        shown.append(np.array([pictures[index] for index in range(len(pictures))]))
+        return shown[-1][:, 0, 0, :12] / 255
+
+    shown = []
+    monkeypatch.setattr(features, "load_dinov2", lambda *_: extract)
+    files = write_pictures(tmp_path / "train", 4, (36, 24)).iterdir()
+    real = {np.asarray(Image.open(path)).transpose(2, 0, 1).tobytes() for path in files}
+    assert evaluate(Pipeline.load(tiny, "cpu"), tmp_path, 4, steps=1).about["real_size"] == (24, 36)
+    reference, samples = shown
+    assert {each.tobytes() for each in reference} == real
+    assert samples.shape == (4, 3, 8, 12)
+
+
 def stand_in_inception(path, monkeypatch):
     """Random weights, scaled so that a signal gets through, where torch-fidelity caches its own."""
     with monkeypatch.context() as patch:
